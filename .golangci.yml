@@ -15,7 +15,6 @@ linters:
     - gocritic
     - godox
     - intrange
-    - makezero
     - mirror
     - misspell
     - nilerr
@@ -57,6 +56,10 @@ linters:
   exclusions:
     presets:
       - std-error-handling # Close, Flush, os.Remove and printing
+    rules:
+      # CLUSTER SLOTS is what go-redis itself routes by, and the only form that every server has.
+      - linters: [staticcheck]
+        text: ClusterSlots is deprecated
 
 issues:
   max-issues-per-linter: 0

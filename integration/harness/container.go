@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log"
 	"os"
 	"strconv"
 	"sync"
@@ -53,6 +54,7 @@ func inContainer(image, dir string, env []string) localredis.Launcher {
 		}
 		started, err := testcontainers.Run(ctx, image,
 			testcontainers.WithName(name),
+			testcontainers.WithLogger(log.New(io.Discard, "", 0)),
 			testcontainers.WithCmd(args...),
 			testcontainers.WithConfigModifier(func(config *spec.Config) {
 				config.User = fmt.Sprintf("%d:%d", os.Getuid(), os.Getgid())
@@ -80,7 +82,7 @@ func (c *container) watch() {
 	wait := c.docker.ContainerWait(context.Background(), c.GetContainerID(), client.ContainerWaitOptions{})
 	select {
 	case <-wait.Result:
-	case <-wait.Error:
+	case <-wait.Error: //nolint:errcheck // the container was removed, so it has ended too
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"io"
 	"strconv"
+	"strings"
 )
 
 // value is one RESP2 or RESP3 value: its bytes, and the bulk strings in it.
@@ -20,7 +21,7 @@ func (v *value) read(in *bufio.Reader) error {
 	}
 	v.raw = append(v.raw, line...)
 	kind := line[0]
-	if bytes.IndexByte([]byte("$=!*~>%"), kind) < 0 {
+	if strings.IndexByte("$=!*~>%", kind) < 0 {
 		return nil
 	}
 	size, err := strconv.Atoi(string(bytes.TrimSpace(line[1:])))
