@@ -22,9 +22,10 @@ type Client struct {
 	close context.CancelCauseFunc
 	tasks sync.WaitGroup
 
-	view    atomic.Pointer[view]
-	used    atomic.Bool // a call was routed since the last tick
-	doubted atomic.Bool // a refresh is owed at the next tick
+	view     atomic.Pointer[view]
+	failover atomic.Pointer[time.Time] // when a primary was last seen to be replaced
+	used     atomic.Bool               // a call was routed since the last tick
+	doubted  atomic.Bool               // a refresh is owed at the next tick
 
 	mu        sync.Mutex
 	nodes     map[string]*node

@@ -110,25 +110,17 @@ func (n *node) report(ctx context.Context, r *NodeReport) error {
 	}
 
 	// Only a node's own line shows its migrations, as [slot->-id] and [slot-<-id].
-	replies, err := n.query(ctx, askAnyone, []string{"CLUSTER", "NODES"})
-	if err != nil {
-		return err
-	}
-	for _, m := range parseMembers(replies[0].text, n.addr) {
-		if !m.myself {
-			continue
-		}
-		r.MigrationsKnown = true
-		for _, entry := range m.slots {
-			var slot int
-			if _, err := fmt.Sscanf(entry, "[%d->-", &slot); err == nil {
-				r.Migrating = append(r.Migrating, slot)
-			} else if _, err := fmt.Sscanf(entry, "[%d-<-", &slot); err == nil {
-				r.Importing = append(r.Importing, slot)
-			}
+	self, err := n.self(ctx)
+	r.MigrationsKnown = self.myself
+	for _, entry := range self.slots {
+		var slot int
+		if _, err := fmt.Sscanf(entry, "[%d->-", &slot); err == nil {
+			r.Migrating = append(r.Migrating, slot)
+		} else if _, err := fmt.Sscanf(entry, "[%d-<-", &slot); err == nil {
+			r.Importing = append(r.Importing, slot)
 		}
 	}
-	return nil
+	return err
 }
 
 // info returns the fields of those sections of INFO that the server will give.

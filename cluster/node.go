@@ -155,6 +155,13 @@ func (n *node) release(cn *conn) {
 	n.idle = append(n.idle, cn)
 }
 
+// depose has the watchdog abandon the calls that n is not about to answer.
+func (n *node) depose() {
+	n.deposed.Store(true)
+	n.retireConns()
+	n.links.forget()
+}
+
 // retireConns closes the idle connections, and those in use once they are released.
 func (n *node) retireConns() {
 	n.mu.Lock()

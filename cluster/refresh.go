@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 )
 
@@ -31,10 +32,20 @@ type round struct {
 // viewLifetime is how old the view of a Client in use may get. A cluster's
 // former primaries redirect or refuse, but Sentinel's can carry on unaware.
 func (c *Client) viewLifetime() time.Duration {
-	if c.mode == modeCluster {
-		return 3 * time.Second
+	switch {
+	case c.mode != modeCluster:
+		return time.Second - tick/2
+	case c.sinceFailover() < 2*time.Second:
+		return 0 // replicas are turning to the new primary
 	}
-	return time.Second
+	return 3*time.Second - tick/2
+}
+
+func (c *Client) sinceFailover() time.Duration {
+	if at := c.failover.Load(); at != nil {
+		return time.Since(*at)
+	}
+	return math.MaxInt64
 }
 
 // refresh returns a view taken after it was called.
@@ -112,10 +123,8 @@ func (c *Client) finish(r *round) *round {
 		if old := c.view.Swap(r.view); old != nil {
 			for _, p := range old.primaries {
 				if r.view.primary(p.node) == nil {
-					p.node.deposed.Store(true)
-					p.node.retireConns()
-					// Its replicas are about to follow the new primary.
-					c.doubted.Store(true)
+					p.node.depose()
+					c.failover.Store(new(time.Now()))
 				}
 			}
 		}
@@ -138,7 +147,7 @@ func (c *Client) discover(careful bool) (*view, error) {
 		ctx, cancel := context.WithTimeout(c.ctx, dialLimit)
 		defer cancel()
 		v, err := c.lookUp(ctx)
-		answers <- answer{v, err}
+		answers <- answer{view: v, err: err}
 	})
 	timeout := lookupTimeout
 	if c.view.Load() == nil {

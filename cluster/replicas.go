@@ -22,7 +22,8 @@ const (
 	lostLinkGrace         = 10 * time.Second
 	sentinelLostLinkGrace = 35 * time.Second
 
-	newcomerTimeout = 250 * time.Millisecond
+	// replicaTimeout bounds what a question to a replica adds to a refresh.
+	replicaTimeout = 250 * time.Millisecond
 )
 
 // liveReplicas returns how many replicas must confirm a write to n.
@@ -49,12 +50,32 @@ func (n *node) liveReplicas(ctx context.Context) (int, error) {
 	return len(p.replicas), nil
 }
 
+// adoptFollowers adds to v the replicas that have turned to a new primary. They
+// know of it seconds before the rest of the cluster does.
+func (c *Client) adoptFollowers(ctx context.Context, v *view) {
+	ctx, cancel := context.WithTimeout(ctx, replicaTimeout)
+	defer cancel()
+	selves := make([]member, len(v.adrift))
+	var checks sync.WaitGroup
+	for i, addr := range v.adrift {
+		checks.Go(func() { selves[i], _ = c.node(addr).self(ctx) })
+	}
+	checks.Wait()
+	for i, self := range selves {
+		for _, p := range v.primaries {
+			if self.myself && self.primaryID == p.id {
+				p.replicas, p.unlisted = append(p.replicas, v.adrift[i]), true
+			}
+		}
+	}
+}
+
 // excuseNewcomers drops from v the replicas that say they are still waiting for
 // their first copy of the data. That can take minutes, in which they confirm
 // nothing, and the cluster does not promote them. Replicas are asked only where
 // there is a sign of one.
 func (c *Client) excuseNewcomers(ctx context.Context, v *view) {
-	ctx, cancel := context.WithTimeout(ctx, newcomerTimeout)
+	ctx, cancel := context.WithTimeout(ctx, replicaTimeout)
 	defer cancel()
 	var checks sync.WaitGroup
 	for _, p := range v.primaries {
@@ -109,6 +130,12 @@ func (n *node) linkedReplicas(ctx context.Context, maxAge time.Duration) ([]stri
 		return nil, err
 	}
 	return h.record(time.Now(), n.client.mode, online, history), nil
+}
+
+func (h *linkHistory) forget() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.replicas, h.checked = nil, time.Time{}
 }
 
 func (h *linkHistory) record(now time.Time, m mode, online []string, history string) []string {

@@ -16,9 +16,12 @@ const (
 	hedgeAfter = 100 * time.Millisecond
 	// settleAfter is how long an answer waits for a second or a newer one.
 	settleAfter = 500 * time.Millisecond
+	// gossipTime is how long nodes may take to learn of another's new role.
+	gossipTime = 15 * time.Second
 )
 
 type answer struct {
+	addr string
 	view *view
 	err  error
 }
@@ -28,7 +31,8 @@ type answer struct {
 // another answers.
 func (c *Client) surveyCluster(ctx context.Context, careful bool) (*view, error) {
 	var known uint64
-	if old := c.view.Load(); old != nil {
+	old := c.view.Load()
+	if old != nil {
 		known = old.epoch
 	}
 	addrs := c.witnesses()
@@ -43,7 +47,7 @@ func (c *Client) surveyCluster(ctx context.Context, careful bool) (*view, error)
 			pending++
 			c.tasks.Go(func() {
 				v, err := n.describe(asking)
-				answers <- answer{v, err}
+				answers <- answer{n.addr, v, err}
 			})
 		}
 	}
@@ -57,10 +61,15 @@ func (c *Client) surveyCluster(ctx context.Context, careful bool) (*view, error)
 	defer hedge.Stop()
 	var best *view
 	var failure error
+	var failed []string
 	var settled <-chan time.Time
 	for wanted > 0 && pending > 0 {
 		select {
 		case <-hedge.C:
+			// A node that was down may be back before a frozen one answers.
+			if len(addrs) == 0 && len(failed) > 0 {
+				addrs, failed = failed[:1:1], failed[1:]
+			}
 			ask()
 		case <-settled:
 			wanted = 0
@@ -73,6 +82,7 @@ func (c *Client) surveyCluster(ctx context.Context, careful bool) (*view, error)
 			}
 			switch {
 			case a.err != nil:
+				failed = append(failed, a.addr)
 				// A lasting error, such as a wrong password, explains the most.
 				if failure == nil || errors.Is(failure, ErrUnavailable) {
 					failure = a.err
@@ -86,6 +96,9 @@ func (c *Client) surveyCluster(ctx context.Context, careful bool) (*view, error)
 	}
 	if best == nil {
 		return nil, failure
+	}
+	if old != nil && (best.epoch > known || c.sinceFailover() < gossipTime) {
+		c.adoptFollowers(ctx, best)
 	}
 	c.excuseNewcomers(ctx, best)
 	return best, nil
@@ -151,11 +164,17 @@ func (n *node) describe(ctx context.Context) (*view, error) {
 
 	v := n.client.newView(assignments)
 	members := parseMembers(nodes.text, n.addr)
+	serving := map[string]bool{}
+	for _, p := range v.primaries {
+		p.id = servers[p.node.addr][0].id
+		p.findReplicas(servers[p.node.addr], members)
+		serving[p.id] = true
+	}
 	for _, m := range members {
 		v.epoch = max(v.epoch, m.epoch)
-	}
-	for _, p := range v.primaries {
-		p.findReplicas(servers[p.node.addr], members)
+		if !m.failed && !serving[m.id] && !serving[m.primaryID] {
+			v.adrift = append(v.adrift, m.addr)
+		}
 	}
 	return v, nil
 }
@@ -167,7 +186,7 @@ func (p *primary) findReplicas(listed []endpoint, members []member) {
 		p.replicas = append(p.replicas, replica.addr)
 	}
 	for _, m := range members {
-		if m.primaryID == listed[0].id && !m.failed && !slices.ContainsFunc(listed, func(e endpoint) bool { return e.id == m.id }) {
+		if m.primaryID == p.id && !m.failed && !slices.ContainsFunc(listed, func(e endpoint) bool { return e.id == m.id }) {
 			p.replicas = append(p.replicas, m.addr)
 			p.unlisted = true
 		}
@@ -201,6 +220,20 @@ type member struct {
 	myself    bool
 	failed    bool // agreed by the cluster, unlike "fail?", which is one node's suspicion
 	slots     []string
+}
+
+// self returns n's own line of CLUSTER NODES, or the zero member if it is refused.
+func (n *node) self(ctx context.Context) (member, error) {
+	replies, err := n.query(ctx, askAnyone, []string{"CLUSTER", "NODES"})
+	if err != nil {
+		return member{}, err
+	}
+	for _, m := range parseMembers(replies[0].text, n.addr) {
+		if m.myself {
+			return m, nil
+		}
+	}
+	return member{}, nil
 }
 
 func parseMembers(text, origin string) []member {

@@ -71,10 +71,12 @@ type view struct {
 	spans     spans
 	epoch     uint64 // the highest configuration epoch, which grows with each failover
 	taken     time.Time
+	adrift    []string // nodes not marked failed that neither serve slots nor follow a node that does
 }
 
 type primary struct {
 	node     *node
+	id       string // in a cluster
 	slots    int
 	replicas []string // in a cluster, the live ones
 	unlisted bool     // CLUSTER SLOTS left out one of replicas

@@ -12,7 +12,7 @@ type ticks = int64
 const (
 	tick = 250 * time.Millisecond
 
-	suspectAfter ticks = 2  // unexpected silence that prompts a look at the topology
+	suspectAfter ticks = 3  // unexpected silence that prompts a look at the topology
 	deposedAfter ticks = 2  // time for a former primary to send its redirect
 	idleAfter    ticks = 40 // how long an unused connection is kept
 	minPatience  ticks = 40 // unexpected silence that ends an exchange, unless ReadTimeout is longer
@@ -48,7 +48,7 @@ func (c *Client) watch() {
 		used := c.used.Swap(false) || seen.working
 		switch v := c.view.Load(); {
 		case v == nil:
-		case c.doubted.Swap(false) || seen.overdue:
+		case c.doubted.Swap(false) || seen.overdue && v.age() > tick:
 			c.doubt()
 		case used && v.age() > c.viewLifetime():
 			c.refreshSoon(false)
