@@ -21,6 +21,14 @@
 // and this package then speaks RESP2 on the socket, because it has to know
 // whether a command was sent and to interrupt one that is waiting.
 //
+// # Live replicas
+//
+// In a cluster, every replica that is not marked failed is live, except one
+// that is still waiting for its first copy of the data. Elsewhere, the replicas
+// that the primary streams to are live, and one that it loses still counts for
+// 10 s (35 s with Sentinel) after this Client last saw it. Counts are renewed
+// about once a second while calls ask for confirmation.
+//
 // # Commands
 //
 // Besides those that scripts call, the package sends:
