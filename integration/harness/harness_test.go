@@ -76,8 +76,8 @@ func TestLaggingReplicaLosesWrites(t *testing.T) {
 	harness.Must(t, replica.Lag(ctx))
 	harness.Must(t, primary.Client.Set(ctx, "k", "v", 0).Err())
 	harness.Must(t, primary.Kill())
+	harness.Must(t, replica.DropUnapplied(ctx))
 	harness.Must(t, replica.AwaitPromotion(ctx))
-	harness.Must(t, replica.CatchUp(ctx))
 	harness.Must(t, s.Settle(ctx))
 	if err := replica.Client.Get(ctx, "k").Err(); !errors.Is(err, redis.Nil) {
 		t.Errorf("reading the lost key: %v", err)

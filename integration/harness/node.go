@@ -56,6 +56,11 @@ func (n *Node) Lag(ctx context.Context) error {
 // CatchUp undoes [Node.Lag].
 func (n *Node) CatchUp(ctx context.Context) error { return n.Client.Do(ctx, "CLIENT", "UNPAUSE").Err() }
 
+// DropUnapplied undoes [Node.Lag] once the primary is dead, discarding the writes that the replica had not applied.
+func (n *Node) DropUnapplied(ctx context.Context) error {
+	return errors.Join(n.Client.ClientKillByFilter(ctx, "TYPE", "master").Err(), n.CatchUp(ctx))
+}
+
 // AwaitPromotion returns as soon as the node is a primary.
 func (n *Node) AwaitPromotion(ctx context.Context) error {
 	return Await(ctx, func() error {
