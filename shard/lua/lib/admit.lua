@@ -1,0 +1,119 @@
+-- How a job enters the shard: past its ID, its batch and its tenant's backlog limit, then behind its key, into the
+-- schedule or into a lane.
+--#include record
+--#include turns
+local scheduling, lines_held, batches = {}, {}, {}
+
+-- The length keeps ('ab', 'c') apart from ('a', 'bc').
+local function scoped(kind, name, text) return home .. kind .. #name .. ':' .. name .. ':' .. text end
+
+-- member is how a job appears in the scheduled and dead sorted sets.
+local function member(ref, lane, name) return ref .. char(48 + lane) .. name end
+
+local function flush_schedule()
+  call_each('ZADD', key.scheduled, scheduling)
+  scheduling = {}
+end
+
+local function queue_at(t, ref, lane, due)
+  if due <= now then return push_back(t, lane, ref) end
+  local count = #scheduling
+  scheduling[count + 1], scheduling[count + 2] = int(due), member(ref, lane, t.name)
+  t.scheduled = t.scheduled + 1
+  wake_by(due)
+end
+
+-- A key's line is a sorted set of the jobs behind the one that holds the key, ended by the member ''. It exists
+-- exactly while the key is held. A member that ends in '+' has a time of its own to wait for.
+local function join_line(t, job, due)
+  if job.key ~= '' then
+    local line = scoped('line:', t.name, job.key)
+    local first = not lines_held[line] and call('ZADD', line, '9007199254740992', '') == 1
+    lines_held[line] = true
+    if not first then
+      meta.order, t.blocked = meta.order + 1, t.blocked + 1
+      return call('ZADD', line, int(meta.order), member(job.ref, job.lane, due > now and '+' or ''))
+    end
+  end
+  queue_at(t, job.ref, job.lane, due)
+end
+
+-- A batch is a hash of tenant, total, succeeded, dropped, dead and state, and until it is finished, the reference
+-- and record of its finishing job. load_batch returns nil if there is none.
+local OPEN, SEALED, FINISHED = 0, 1, 2
+
+local function load_batch(id)
+  if batches[id] == nil then
+    local f = call('HMGET', home .. 'batch:' .. id, 'tenant', 'total', 'succeeded', 'dropped', 'dead', 'state')
+    batches[id] = f[1] and { tenant = f[1], total = tonumber(f[2]), succeeded = tonumber(f[3]),
+      dropped = tonumber(f[4]), dead = tonumber(f[5]), state = tonumber(f[6]) } or false
+  end
+  return batches[id] or nil
+end
+
+-- admit stores a job that becomes ready at due. It returns nothing, or why not: 'duplicate' and the reference that
+-- has the ID, 'batch' if its batch is not open, or 'full' if the tenant's backlog has reached limit.
+local function admit(t, ref, record, due, limit)
+  local job = parse(ref, record)
+  local batch = job.batch ~= '' and load_batch(job.batch)
+  local reason = nil
+  if job.batch ~= '' and not (batch and batch.state == OPEN and batch.tenant == t.name) then
+    reason = 'batch'
+  elseif backlog(t) >= limit then
+    reason = 'full'
+  end
+  if job.id ~= '' then
+    local id = scoped('id:', t.name, job.id)
+    local holder = (reason or call('SETNX', id, ref) == 0) and call('GET', id)
+    if holder then return 'duplicate', holder end
+  end
+  if reason then return reason, int(limit) end
+
+  if batch then batch.total = batch.total + 1 end
+  if due > now and job.key ~= '' then
+    -- The line reads this time back, so it must come from Redis's clock and not the producer's estimate of it.
+    with_status(job).ready = due
+    rewrite(job)
+  else
+    store(ref, record)
+  end
+  meta.enqueued = meta.enqueued + 1
+  join_line(t, job, due)
+end
+
+-- save_batches stores the counts, and enqueues the finishing job of a sealed batch whose jobs have all ended.
+local function save_batches()
+  for id, batch in pairs(batches) do
+    if batch and batch.state ~= FINISHED then
+      local name = home .. 'batch:' .. id
+      if batch.state == SEALED and batch.succeeded + batch.dropped + batch.dead >= batch.total then
+        local finisher = call('HMGET', name, 'ref', 'record', 'delay')
+        if finisher[1] then
+          admit(tenant(batch.tenant), finisher[1], finisher[2], now + (tonumber(finisher[3] or '0')), NEVER)
+        end
+        batch.state = FINISHED
+        call('HDEL', name, 'ref', 'record', 'delay')
+        call('EXPIRE', name, '604800')
+      end
+      call('HSET', name, 'total', int(batch.total), 'succeeded', int(batch.succeeded), 'dropped', int(batch.dropped),
+        'dead', int(batch.dead), 'state', int(batch.state))
+    end
+  end
+  batches = {}
+end
+
+-- flush makes everything that the script has done so far visible to its own reads.
+local function flush()
+  save_batches()
+  flush_pages()
+  flush_schedule()
+  place_tenants()
+end
+
+-- commit ends a script that is not a consumer's exchange: it stores everything, and wakes a consumer if need be.
+local function commit()
+  flush()
+  save_tenants()
+  save_meta()
+  if alarm or runnable() then ring() end
+end

@@ -1,0 +1,114 @@
+-- Chooses the next jobs by turn. A turn is one run. Room is counted in thousandths of a worker.
+--#include entries
+local MAX_JOBS, MAX_BYTES, MAX_RUN, MAX_STEPS = 1024, 2 ^ 21, 256, 1500
+local RUN_TIME, FIRST_GUESS, MAX_ADVANCE = 1000, 10000, 500000
+
+-- The order merges the turns sorted set, read as far as needed, with the tenants already served by this call.
+local function turn_order()
+  local rank, size, waiting, at, served, front = 0, 4, {}, 1, {}, 1
+  local order = {}
+  function order.peek()
+    if at > #waiting and size > 0 then
+      local names = call('ZRANGE', key.turns, int(rank), int(rank + size - 1))
+      load_tenants(names)
+      rank, size, waiting, at = rank + size, #names < size and 0 or min(size * 3, 128), names, 1
+    end
+    local t, again = tenants[waiting[at] or false], served[front]
+    if again and (not t or (t.place ~= FRESH and again.tag < t.tag)) then return again end
+    return t
+  end
+  function order.pop(t)
+    if served[front] == t then served[front], front = false, front + 1 else at = at + 1 end
+  end
+  local function sink(t, place)
+    while place > front and served[place - 1].tag > t.tag do served[place], place = served[place - 1], place - 1 end
+    served[place] = t
+  end
+  function order.push(t) sink(t, #served + 1) end
+  function order.resort()
+    for place = front, #served do sink(served[place], place) end
+  end
+  return order
+end
+
+-- expect returns a tenant's likely job time, and the room that such a job takes. A worker can keep 1 + horizon/time
+-- jobs going, running or on their way to it, so quick jobs are fetched ahead and slow ones are not.
+local function expect(t, horizon)
+  local estimate = t.estimate > 0 and t.estimate or meta.estimate
+  if estimate == 0 then return FIRST_GUESS, 1000 end
+  return estimate, estimate > 100 * horizon and 1000 or 1000 * estimate / (estimate + horizon)
+end
+
+-- claim fills the offer. It returns the runs, all their references, the tenant that is next, and any surcharge.
+local function claim(offer)
+  local order, runs, refs = turn_order(), {}, {}
+  local room, bytes, steps, full = offer.room, 0, 0, false
+  local t = order.peek()
+  while t and steps < MAX_STEPS do
+    local count, held = min(allowance(t), t.waiting), offer.held[t.name] or 0
+    local eligible = count > 0 and held < offer.headroom
+    local estimate, load = expect(t, offer.horizon)
+    if eligible then
+      count = min(count, max(1, min(MAX_RUN, floor(RUN_TIME / estimate))), floor(room / load), MAX_JOBS - #refs)
+      if full or count == 0 or (t.place ~= FRESH and t.tag > offer.limit) then break end
+    end
+    order.pop(t)
+    tenant(t.name)
+    steps = steps + 1
+    -- A tenant earns no credit while it is away or passed over.
+    if t.place == FRESH or not eligible then t.tag = max(t.tag, meta.clock) end
+    if eligible then
+      local taken, lane, examined = take(t, count)
+      local total = #refs
+      for i = 1, #taken do
+        local ref = taken[i]
+        bytes = bytes + (byte(ref, REF) == 97 and 1024 or size_of(ref))
+        if bytes > MAX_BYTES and total + i > 1 then
+          push_front(t, lane, taken, i)
+          break
+        end
+        refs[total + i] = ref
+      end
+      count, steps, full = #taken, steps + examined, bytes >= MAX_BYTES or #refs == MAX_JOBS
+      if count > 0 then
+        local run = { tenant = t, refs = concat(taken), count = count, last = #refs, load = math.ceil(count * load),
+          cost = count * min(estimate, MAX_ADVANCE) }
+        runs[#runs + 1], room, offer.held[t.name] = run, max(0, room - run.load), held + 1
+        t.waiting, t.running, t.place = t.waiting - count, t.running + count, IN_TURN
+        if t.policy.rate then t.used = t.used + count end
+        meta.clock = max(meta.clock, floor(t.tag))
+        charge(t, run.cost)
+      end
+      if t.waiting > 0 then order.push(t) end
+    end
+    t = order.peek()
+  end
+
+  -- Jobs so quick that a whole call cannot fill the room keep those workers from tenants that could use them, for a
+  -- few round trips. Billing them for that time is what lets a slow tenant in beside an instant one.
+  local surcharge = 0
+  if t and full and room >= 1000 then
+    surcharge = min(6 * offer.horizon * room / 1000, 5000 * #refs)
+    for _, run in ipairs(runs) do delay_turn(run.tenant, surcharge * run.count / #refs) end
+    order.resort()
+    t = order.peek()
+  end
+  return runs, refs, t, surcharge
+end
+
+-- lease_runs lists and leases the runs, and sets run.entry.
+local function lease_runs(runs, token, lease)
+  if #runs == 0 then return end
+  local space, expiry, lists, leases = 1000 - call('LLEN', key.processing), int(now + lease), {}, {}
+  local order = meta.order
+  for i, run in ipairs(runs) do
+    local list = i <= space and '0' or int(1 + floor((order + i) / 128))
+    run.entry = format('%d %s %s ', order + i, list, token) .. run.refs .. ' ' .. run.tenant.name
+    lists[list] = lists[list] or {}
+    table.insert(lists[list], run.entry)
+    leases[2 * i - 1], leases[2 * i] = expiry, run.entry
+  end
+  meta.order = order + #runs
+  for list, entries in pairs(lists) do call_each('RPUSH', processing_key(list), entries) end
+  call_each('ZADD', key.leases, leases)
+end

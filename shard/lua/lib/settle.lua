@@ -1,0 +1,130 @@
+-- What a consumer reports about its claims: outcomes, time spent, renewals, and replies that it never got.
+--#include entries
+
+-- A job that takes far longer than expected says more about the next one than any average does.
+local function revise(estimate, took, count)
+  if estimate == 0 or took > 8 * estimate + 1000 then return max(1, took) end
+  return max(1, took + (estimate - took) * 0.75 ^ count)
+end
+
+local function fail(t, job, reason)
+  fade(t)
+  job.attempts, job.error = job.attempts + 1, reason
+  t.failures, meta.failed = t.failures + 1000, meta.failed + 1
+end
+
+-- settle_job applies one mark other than 'a' and 'k'. The marks, with the arguments that follow for each:
+--   f succeeded, d dropped (head of the record, result); r retry, s snooze (delay, error); x dead (0, error);
+--   w not run, so back after a wait (delay, ''); b not run, so back to the front.
+local function settle_job(t, ref, mark, first, second)
+  if mark == 'f' or mark == 'd' then
+    if mark == 'f' then meta.succeeded = meta.succeeded + 1 end
+    local outcome = take_cancellation(ref) and 'cancelled' or mark == 'f' and 'succeeded' or 'dropped'
+    return finish(t, parse(ref, first), outcome, second)
+  end
+  local job = reopen(t, ref)
+  if not job then return end
+  if mark == 'b' then
+    t.used = max(0, t.used - 1)
+    return give_back(t, job)
+  end
+  job.trial, job.ready = 0, now + tonumber(first)
+  -- If its handler returned, the job is not one that kills its process.
+  if mark ~= 'w' then job.losses, job.strikes = 0, 0 end
+  if mark == 'r' or mark == 'x' then fail(t, job, second) end
+  if mark == 'x' then return bury(t, job) end
+  rewrite(job)
+  queue_at(t, ref, job.lane, job.ready)
+end
+
+-- settle_run applies a mark to each job of an entry. 'a' acknowledges a job with nothing to release, and no marks
+-- means all 'a'. 'k' keeps the job, which is still running, in an entry of its own.
+local function settle_run(t, entry, marks, details, lease)
+  local at, acknowledged, text, cancelling = 1, 0, entry.text, meta.cancelling > 0
+  t.running = t.running - entry.count
+  for index = 1, entry.count do
+    local from = entry.first + (index - 1) * REF
+    local ref, mark = sub(text, from, from + REF - 1), marks == '' and 'a' or sub(marks, index, index)
+    if mark == 'a' then
+      acknowledged = acknowledged + 1
+      erase(ref)
+      if cancelling then take_cancellation(ref) end
+    elseif mark == 'k' then
+      local kept = sub(text, 1, entry.first - 1) .. ref .. ' ' .. t.name
+      t.running = t.running + 1
+      call('RPUSH', processing_key(entry.list), kept)
+      call('ZADD', key.leases, int(now + lease), kept)
+    elseif mark == 'b' then
+      settle_job(t, ref, mark)
+    else
+      settle_job(t, ref, mark, details[at], details[at + 1])
+      at = at + 2
+    end
+  end
+  meta.succeeded = meta.succeeded + acknowledged
+end
+
+-- settle reads reports of: entry, correction to its cost, jobs timed, their mean time, marks, details.
+local function settle(lease)
+  local reports, names, ended = {}, {}, {}
+  for i = 1, next_number() do
+    local entry = split_entry(next_text())
+    entry.correction, entry.timed, entry.took = next_number(), next_number(), next_number()
+    entry.marks, entry.details = next_text(), next_list()
+    reports[i], names[i] = entry, entry.tenant
+  end
+  load_tenants(names)
+  for _, entry in ipairs(reports) do
+    -- The fence: an entry that is gone was recovered, or was settled by a call whose reply was lost.
+    if call('LREM', processing_key(entry.list), '1', entry.text) == 1 then
+      local t = tenant(entry.tenant)
+      ended[#ended + 1] = entry.text
+      charge(t, entry.correction)
+      if entry.timed > 0 then
+        t.estimate = revise(t.estimate, entry.took, entry.timed)
+        meta.estimate = floor(revise(meta.estimate, entry.took, entry.timed))
+      end
+      settle_run(t, entry, entry.marks, entry.details, lease)
+    end
+  end
+  call_each('ZREM', key.leases, ended)
+end
+
+-- charge_overruns reads: tenant, more cost for its jobs that are still running, the age of the oldest.
+local function charge_overruns()
+  for _ = 1, next_number() do
+    local t, cost, age = tenant(next_text()), next_number(), next_number()
+    if t.running > 0 then
+      charge(t, cost)
+      if age > max(10000, 4 * t.estimate) then t.estimate = age end
+    end
+  end
+end
+
+-- renew extends the entries' leases, even expired ones, and returns the positions of those that were recovered.
+local function renew(entries, lease)
+  local lost, renewed, expiry = {}, {}, int(now + lease)
+  if #entries == 0 then return lost end
+  local scores = call('ZMSCORE', key.leases, unpack(entries))
+  for i, entry in ipairs(entries) do
+    if scores[i] then
+      renewed[#renewed + 1] = expiry
+      renewed[#renewed + 1] = entry
+    else
+      lost[#lost + 1] = i - 1
+    end
+  end
+  call_each('ZADD', key.leases, renewed)
+  return lost
+end
+
+-- revoke takes back what was claimed under tokens whose replies never arrived. O(entries of the shard).
+local function revoke(tokens)
+  if #tokens == 0 then return end
+  local wanted, entries = {}, {}
+  for _, token in ipairs(tokens) do wanted[token] = true end
+  for _, entry in ipairs(call('ZRANGE', key.leases, '0', '-1')) do
+    if wanted[string.match(entry, '^%d+ %d+ (%S+)')] then entries[#entries + 1] = split_entry(entry) end
+  end
+  take_back(entries, false)
+end
