@@ -106,17 +106,17 @@ func (q *Queue) sendAll(ctx context.Context, to int, positions []int32, jobs []J
 			}
 			p.items, p.bytes = append(p.items, &items[i]), p.bytes+items[i].Size()
 		}
-		err := *outage
+		sent, err := positions[:len(p.items)], *outage
 		if err == nil {
 			err = q.outlets[to].send(ctx, p)
 			if *outage = err; errors.Is(err, ErrUnknown) {
 				*outage = fmt.Errorf("%w: not sent, because earlier jobs for shard %d got no answer", ErrUnavailable, to)
 			}
 		}
-		for _, i := range positions[:len(p.items)] {
+		for _, i := range sent {
 			receipts[i] = receiptFor(&jobs[i], &items[i], err)
 		}
-		positions = positions[len(p.items):]
+		positions = positions[len(sent):]
 	}
 }
 

@@ -146,15 +146,15 @@ func (c *Claimer) arguments(token string, request *Request) arguments {
 	}
 	args.counts(request.Held)
 
-	args.count(len(request.Settlements))
-	for i := range request.Settlements {
-		request.Settlements[i].appendTo(&args)
-	}
 	args.count(len(request.Overruns))
 	for name, overrun := range request.Overruns {
 		args.text(name)
 		args.duration(overrun.Cost)
 		args.duration(overrun.Age)
+	}
+	args.count(len(request.Settlements))
+	for i := range request.Settlements {
+		request.Settlements[i].appendTo(&args)
 	}
 	args.count(len(request.Renewals))
 	for _, entry := range request.Renewals {

@@ -1,82 +1,97 @@
 -- exchange is a consumer's one call to a shard: it settles and renews what the consumer holds, does the shard's
 -- chores, and claims what fits the offer. Settling is safe to repeat; claiming is not, so each call has a new token.
 -- O(jobs settled and claimed). exchange.go lists the arguments and reads the reply.
+--
+-- Lua allows 200 locals in a function, and the includes take most of those at the top level.
 --#include settle
 --#include upkeep
 --#include claim
-local token, spare_page, lease = next_text(), next_text(), next_number()
-local advance, catching_up, reach, uncontested = next_number(), next_number() == 1, next_number(), next_number() == 1
-local offer = { room = next_number(), horizon = next_number(), headroom = next_number(), held = {} }
-for _ = 1, next_number() do
-  local name = next_text()
-  offer.held[name] = next_number()
+local function read_offer()
+  local offer = { token = next_text(), spare_page = next_text(), lease = next_number(), advance = next_number(),
+    catching_up = next_number() == 1, reach = next_number(), uncontested = next_number() == 1, room = next_number(),
+    horizon = next_number(), headroom = next_number(), held = {} }
+  for _ = 1, next_number() do
+    local name = next_text()
+    offer.held[name] = next_number()
+  end
+  return offer
 end
 
-run_even_if_full()
-rebase()
-settle(lease)
-charge_overruns()
-local lost = renew(next_list(), lease)
-revoke(next_list())
-local sweep_at = sweep(lease)
-flush_returns()
-for _ = 1, next_number() do
-  local t, parts = tenant(next_text()), next_number()
-  t.parts = parts
+local function advance_clock(offer)
+  if offer.uncontested and meta.runnable == 0 then
+    -- Time that nobody else wanted is no debt.
+    for _, t in ipairs(touched) do t.tag = min(t.tag, meta.clock + t.estimate / t.policy.weight) end
+  end
+  local advance = min(offer.advance, MAX_DEBT)
+  if offer.catching_up and advance > 0 and meta.runnable > 0 then
+    -- The caller took this shard to be idle: the time since may clear a debt, but is nobody's credit.
+    local first = call('ZRANGEBYSCORE', key.turns, int(FRESH_SCORE / 2), '+inf', 'WITHSCORES', 'LIMIT', '0', '1')
+    if first[2] then advance = min(advance, max(0, tonumber(first[2]) - meta.clock)) end
+  end
+  meta.clock = meta.clock + advance
+  offer.limit = meta.clock + offer.reach
 end
-local adopted, more_pushed = adopt(spare_page)
-run_timers()
-flush()
 
-if uncontested and meta.runnable == 0 then
-  -- Time that nobody else wanted is no debt.
-  for _, t in ipairs(touched) do t.tag = min(t.tag, meta.clock + t.estimate / t.policy.weight) end
-end
-if catching_up and advance > 0 then
-  -- The caller took this shard to be idle: the time since may clear a debt, but is nobody's credit.
-  local first = call('ZRANGEBYSCORE', key.turns, int(FRESH_SCORE / 2), '+inf', 'WITHSCORES', 'LIMIT', '0', '1')
-  if first[2] then advance = min(advance, max(0, tonumber(first[2]) - meta.clock)) end
-end
-local clock = meta.clock + min(advance, MAX_DEBT)
-meta.clock, offer.limit = clock, clock + reach
-
-local runs, refs, upcoming, surcharge = {}, {}, nil, 0
-if runnable() then runs, refs, upcoming, surcharge = claim(offer) end
-lease_runs(runs, token, lease)
-place_tenants()
-
-local due = min(sweep_at, meta.due > 0 and meta.due or NEVER, meta.paused > now and meta.paused or NEVER)
-if more_pushed then due = now end
-local standing, lead, estimate, load = runnable() and 'held' or 'idle', 0, 0, 1000
-if upcoming and runnable() then
-  standing, lead = upcoming.place == FRESH and 'fresh' or 'busy', upcoming.tag - meta.clock
-  estimate, load = expect(upcoming, offer.horizon)
-end
-local reply = { now, standing, lead, meta.clock - clock, estimate, math.ceil(load), surcharge,
-  due < NEVER and max(0, due - now) or -1, adopted }
-
-local function append(list)
+local function append_list(reply, list)
   reply[#reply + 1] = #list
   for _, value in ipairs(list) do reply[#reply + 1] = value end
 end
-append(lost)
-append(meta.cancelling > 0 and call('SMEMBERS', home .. 'cancelling') or {})
-append(meta.spread > 0 and call('SMEMBERS', home .. 'spread') or {})
 
-local at = #reply + 1
-reply[at] = #runs
-for _, run in ipairs(runs) do
-  local t = run.tenant
-  reply[at + 1], reply[at + 2], reply[at + 3] = run.entry, run.cost, run.load
-  reply[at + 4], at = (t.policy.concurrency < NEVER or t.blocked > 0) and 1 or 0, at + 4
-end
-read_records(refs, reply, at)
-for _, run in ipairs(runs) do
-  local t, record = run.tenant, reply[at + run.last]
-  if record and t.waiting > 0 then t.since = max(t.since, min(floor(now / 1000), six_bytes(record, 11))) end
+local function append_runs(reply, runs, refs)
+  local at = #reply + 1
+  reply[at] = #runs
+  for _, run in ipairs(runs) do
+    local t = run.tenant
+    reply[at + 1], reply[at + 2], reply[at + 3] = run.entry, run.cost, run.load
+    reply[at + 4], at = (t.policy.concurrency < NEVER or t.blocked > 0) and 1 or 0, at + 4
+  end
+  read_records(refs, reply, at)
+  for _, run in ipairs(runs) do
+    local t, record = run.tenant, reply[at + run.last]
+    if record and t.waiting > 0 then t.since = max(t.since, floor(min(now, ready_time(record)) / 1000)) end
+  end
 end
 
-save_tenants()
-save_meta()
-if runnable() then ring() elseif not more_pushed then call('DEL', key.ready) end
-return reply
+local function exchange(offer)
+  run_even_if_full()
+  rebase()
+  charge_overruns()
+  settle(offer.lease)
+  local lost = renew(next_list(), offer.lease)
+  revoke(next_list())
+  local sweep_at = sweep(offer.lease)
+  flush_returns()
+  for _ = 1, next_number() do
+    local t = tenant(next_text())
+    t.parts = next_number()
+  end
+  local adopted, more_pushed = adopt(offer.spare_page)
+  run_timers()
+  flush()
+
+  advance_clock(offer)
+  local granted, runs, refs, upcoming, surcharge = meta.clock, {}, {}, nil, 0
+  if runnable() then runs, refs, upcoming, surcharge = claim(offer) end
+  lease_runs(runs, offer.token, offer.lease)
+  place_tenants()
+
+  local due = min(sweep_at, meta.due > 0 and meta.due or NEVER, meta.paused > now and meta.paused or NEVER)
+  local standing, lead, estimate, load = runnable() and 'held' or 'idle', 0, 0, 1000
+  if upcoming and runnable() then
+    standing, lead = upcoming.place == FRESH and 'fresh' or 'busy', upcoming.tag - meta.clock
+    estimate, load = expect(upcoming, offer.horizon)
+  end
+  local reply = { now, standing, lead, meta.clock - granted, estimate, math.ceil(load), surcharge,
+    more_pushed and 0 or due < NEVER and max(0, due - now) or -1, adopted }
+  append_list(reply, lost)
+  append_list(reply, meta.cancelling > 0 and call('SMEMBERS', home .. 'cancelling') or {})
+  append_list(reply, meta.spread > 0 and call('SMEMBERS', home .. 'spread') or {})
+  append_runs(reply, runs, refs)
+
+  save_tenants()
+  save_meta()
+  if runnable() then ring() elseif not more_pushed then call('DEL', key.ready) end
+  return reply
+end
+
+return exchange(read_offer())
