@@ -44,7 +44,7 @@ end
 
 for _ = 1, next_number() do
   local t, route, lane, count = tenant(names[next_number()]), next_text(), next_number(), next_number()
-  local spread = t.policy.placement == SPREAD or t.policy.placement == OPENING
+  local spread = t.policy.placement == SPREAD
   if (route == 'home' and spread) or (route == 'spread' and not spread) then
     for i = 1, count do refuse(i, 'route', '-') end
     argument = argument + count * (lane == 0 and 3 or 2)

@@ -6,10 +6,10 @@
 -- set scores a tenant with the time at which it resumes. meta.controls is 1 once any of the three has been written.
 --#include meta
 
--- A tenant is at HOME on one shard, or SPREAD over all with a slice of its limits on each. Two steps between them
--- keep the limits exact: OPENING takes jobs but, under a concurrency limit, runs none until the home shard is down
--- to its slice; GATHERING takes no more spread jobs, but keeps the slices until those it has are gone.
-local HOME, SPREAD, GATHERING, OPENING = 0, 1, 2, 3
+-- A tenant is at HOME on one shard, or SPREAD over all with a slice of its limits on each. GATHERING takes no more
+-- spread jobs, but has some left. Unless it is at HOME, its policy ends with an array of this shard's five limits, as
+-- policy_spread.go works them out, in which a concurrency or a backlog of 0 allows nothing.
+local HOME, SPREAD = 0, 1
 local UNLIMITED = { weight = 1, concurrency = NEVER, backlog = NEVER, placement = HOME, paused = 0 }
 local INHERIT = { 0, 0, 0, 0, 0, HOME, '' }
 local plans = {}
@@ -22,10 +22,6 @@ local function plan(name)
   return plans[name]
 end
 
-local function slice(limit, shards)
-  return floor(limit / shards) + (meta.index < limit % shards and 1 or 0)
-end
-
 local function resolve(name, own, paused)
   local named = own[7] ~= '' and plan(own[7]) or INHERIT
   -- Tenantless jobs are always spread, so a default made for whole tenants could be too small to slice.
@@ -33,15 +29,15 @@ local function resolve(name, own, paused)
   local placement = name == '' and SPREAD or own[6]
   if own == INHERIT and default == INHERIT and placement == HOME and paused == 0 then return UNLIMITED end
 
-  local limits, shards = {}, placement == HOME and 1 or meta.shards
-  for i = 1, 5 do limits[i] = own[i] ~= 0 and own[i] or named[i] ~= 0 and named[i] or default[i] end
+  local limits, least = own[8] or {}, own[8] and 0 or 1
+  for i = #limits + 1, 5 do limits[i] = own[i] ~= 0 and own[i] or named[i] ~= 0 and named[i] or default[i] end
   local policy = { weight = max(limits[1], 1), concurrency = NEVER, backlog = NEVER, placement = placement,
     paused = paused }
-  if limits[2] > 0 then policy.concurrency = placement == OPENING and 0 or slice(limits[2], shards) end
-  if limits[5] > 0 then policy.backlog = slice(limits[5], shards) end
+  if limits[2] >= least then policy.concurrency = limits[2] end
+  if limits[5] >= least then policy.backlog = limits[5] end
   if limits[3] > 0 then
-    policy.rate = limits[3] / shards
-    policy.burst = limits[4] > 0 and max(1, slice(limits[4], shards)) or 1 + floor(policy.rate / 50)
+    policy.rate = limits[3]
+    policy.burst = limits[4] > 0 and limits[4] or 1 + floor(policy.rate / 50)
   end
   return policy
 end
