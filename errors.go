@@ -32,6 +32,12 @@ var (
 	ErrTooLarge = errors.New("payload is too large")
 	// ErrBacklogFull means that the tenant is at its MaxBacklog.
 	ErrBacklogFull = shard.ErrBacklogFull
+	// ErrNoJob means that the tenant has no such job: it never had, or the job has ended and its result is not kept.
+	ErrNoJob = shard.ErrNoJob
+	// ErrNoBatch means that the tenant has no such batch.
+	ErrNoBatch = shard.ErrNoBatch
+	// ErrBatchClosed means that a batch is sealed, or for an enqueue, that it is sealed or does not exist.
+	ErrBatchClosed = shard.ErrBatchClosed
 	// ErrLayout means that the queue is stored with another shard count or format.
 	ErrLayout = shard.ErrLayout
 	// ErrNoQueue means that [Options.MustExist] was set, and the queue does not exist.

@@ -1,10 +1,13 @@
 -- act cancels jobs or runs them now. Safe to repeat, in that a job is cancelled once. O(jobs named).
 --   cancel  deletes a job in any state. A running one is marked, and ends when its consumer lets go of it.
 --   run     queues a scheduled job, frees a blocked one of its delay, and redrives a dead letter with new attempts.
--- Arguments: the action, the only state to act on or '', the references.
+-- Arguments: the action, the only state to act on or '', the references. With one reference a token may follow,
+-- and a resend then gets the first reply.
 -- Replies the time, then the state in which it found each job: '' if it does not exist or is in another state.
 --#include locate
 local action, only, refs = next_text(), next_text(), next_list()
+local token = next_text()
+local receipt_key, REMEMBER = token and home .. 'acted:' .. token, '120000'
 
 local function cancel(t, job, state, detail)
   if state == 'running' then
@@ -41,6 +44,7 @@ local function run(t, job, state)
 end
 
 run_even_if_full()
+if token and call('PEXPIRE', receipt_key, REMEMBER) == 1 then return { now, call('GET', receipt_key) } end
 local reply = { now }
 for i, ref in ipairs(refs) do
   local job = load_job(ref)
@@ -55,4 +59,5 @@ for i, ref in ipairs(refs) do
   end
 end
 commit()
+if token then call('SET', receipt_key, reply[2], 'PX', REMEMBER) end
 return reply

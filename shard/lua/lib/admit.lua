@@ -42,9 +42,10 @@ end
 -- and record of its finishing job. load_batch returns nil if there is none.
 local OPEN, SEALED, FINISHED = 0, 1, 2
 
-local function load_batch(id)
+local function load_batch(name, id)
+  id = scoped('batch:', name, id)
   if batches[id] == nil then
-    local f = call('HMGET', home .. 'batch:' .. id, 'tenant', 'total', 'succeeded', 'dropped', 'dead', 'state')
+    local f = call('HMGET', id, 'tenant', 'total', 'succeeded', 'dropped', 'dead', 'state')
     batches[id] = f[1] and { tenant = f[1], total = tonumber(f[2]), succeeded = tonumber(f[3]),
       dropped = tonumber(f[4]), dead = tonumber(f[5]), state = tonumber(f[6]) } or false
   end
@@ -55,9 +56,9 @@ end
 -- has the ID, 'batch' if its batch is not open, or 'full' if the tenant's backlog has reached limit.
 local function admit(t, ref, record, due, limit)
   local job = parse(ref, record)
-  local batch = job.batch ~= '' and load_batch(job.batch)
+  local batch = job.batch ~= '' and load_batch(t.name, job.batch)
   local reason = nil
-  if job.batch ~= '' and not (batch and batch.state == OPEN and batch.tenant == t.name) then
+  if job.batch ~= '' and not (batch and batch.state == OPEN) then
     reason = 'batch'
   elseif backlog(t) >= limit then
     reason = 'full'
@@ -82,21 +83,24 @@ local function admit(t, ref, record, due, limit)
 end
 
 -- save_batches stores the counts, and enqueues the finishing job of a sealed batch whose jobs have all ended.
+-- A batch expires after a week with no job to wait for, so one that is never sealed does not stay for ever.
 local function save_batches()
-  for id, batch in pairs(batches) do
+  for name, batch in pairs(batches) do
     if batch and batch.state ~= FINISHED then
-      local name = home .. 'batch:' .. id
-      if batch.state == SEALED and batch.succeeded + batch.dropped + batch.dead >= batch.total then
+      local idle = batch.succeeded + batch.dropped + batch.dead >= batch.total
+      if batch.state == SEALED and idle then
         local finisher = call('HMGET', name, 'ref', 'record', 'delay')
         if finisher[1] then
-          admit(tenant(batch.tenant), finisher[1], finisher[2], now + (tonumber(finisher[3] or '0')), NEVER)
+          local due = now + tonumber(finisher[3])
+          local record = sub(finisher[2], 1, 10) .. as_bytes(floor(due / 1000), 6) .. sub(finisher[2], 17)
+          admit(tenant(batch.tenant), finisher[1], record, due, NEVER)
         end
         batch.state = FINISHED
         call('HDEL', name, 'ref', 'record', 'delay')
-        call('EXPIRE', name, '604800')
       end
       call('HSET', name, 'total', int(batch.total), 'succeeded', int(batch.succeeded), 'dropped', int(batch.dropped),
         'dead', int(batch.dead), 'state', int(batch.state))
+      if idle then call('EXPIRE', name, '604800') else call('PERSIST', name) end
     end
   end
   batches = {}

@@ -17,7 +17,7 @@ end
 -- count_in_batch counts a job once, although a redriven dead letter ends twice.
 -- The outcome is 'succeeded', 'dropped', 'cancelled' or 'dead'.
 local function count_in_batch(job, outcome)
-  local batch = job.batch ~= '' and job.counted == 0 and load_batch(job.batch)
+  local batch = job.batch ~= '' and job.counted == 0 and load_batch(job.tenant, job.batch)
   if batch then
     local column = outcome == 'cancelled' and 'dropped' or outcome
     batch[column], job.counted = batch[column] + 1, 1
