@@ -24,7 +24,19 @@ func parseInfo(text string) Info {
 	return info
 }
 
-func (i Info) primary() bool { return i["role"] == "master" }
+func (i Info) primary() bool          { return i["role"] == "master" }
+func (i Info) linked() bool           { return i["master_link_status"] == "up" }
+func (i Info) replicaOf(n *Node) bool { return i["master_port"] == strconv.Itoa(n.Port) }
+
+// syncing reports whether the node is at either end of a replication link that does not yet carry writes.
+func (i Info) syncing() bool {
+	for _, value := range i {
+		if strings.Contains(value, ",state=") && !strings.Contains(value, ",state=online") {
+			return true
+		}
+	}
+	return !i.primary() && !i.linked()
+}
 
 // Info returns one section of the node's INFO.
 func (n *Node) Info(ctx context.Context, section string) (Info, error) {

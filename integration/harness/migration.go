@@ -108,9 +108,13 @@ func (s *Servers) Reshard(ctx context.Context, from, to *Node, slots int) error 
 		"--cluster-from", fromID.Val(), "--cluster-to", toID.Val(), "--cluster-slots", strconv.Itoa(slots))
 }
 
-// Rebalance runs redis-cli --cluster rebalance, which also gives slots to primaries that have none.
-func (s *Servers) Rebalance(ctx context.Context, flags ...string) error {
-	return s.manage(ctx, "rebalance", append([]string{"--cluster-use-empty-masters"}, flags...)...)
+// Rebalance runs redis-cli --cluster rebalance, with the given weight for n and 1 for the other primaries.
+func (s *Servers) Rebalance(ctx context.Context, n *Node, weight float64) error {
+	id, err := n.Client.ClusterMyID(ctx).Result()
+	if err != nil {
+		return err
+	}
+	return s.manage(ctx, "rebalance", "--cluster-use-empty-masters", "--cluster-weight", fmt.Sprint(id, "=", weight))
 }
 
 // manage runs the cluster manager that came with the servers. It refuses to work while they disagree.

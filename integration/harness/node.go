@@ -72,6 +72,15 @@ func (n *Node) AwaitPromotion(ctx context.Context) error {
 	})
 }
 
+// Follows returns nil if the node is a replica of primary, with its link up.
+func (n *Node) Follows(ctx context.Context, primary *Node) error {
+	info, err := n.Info(ctx, "replication")
+	if err == nil && (!info.replicaOf(primary) || !info.linked()) {
+		return fmt.Errorf("%s does not follow %s", n.Addr, primary.Addr)
+	}
+	return err
+}
+
 // FailOver has a cluster's replica swap roles with its live primary, and waits until it has.
 func (n *Node) FailOver(ctx context.Context) error {
 	if err := n.Client.ClusterFailover(ctx).Err(); err != nil {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -33,7 +32,7 @@ func (s *Servers) Primaries(ctx context.Context) ([]*Node, error) { return s.whe
 
 // ReplicasOf returns the nodes that are up and follow primary now.
 func (s *Servers) ReplicasOf(ctx context.Context, primary *Node) ([]*Node, error) {
-	return s.where(ctx, func(info Info) bool { return info["master_port"] == strconv.Itoa(primary.Port) })
+	return s.where(ctx, func(info Info) bool { return info.replicaOf(primary) })
 }
 
 // PrimaryOf returns the primary that holds key's slot, or outside a cluster the only primary.
@@ -67,12 +66,12 @@ func (s *Servers) PrimaryOf(ctx context.Context, key string) (*Node, error) {
 // agree on who holds what.
 func (s *Servers) Settle(ctx context.Context) error {
 	return Await(ctx, func() error {
-		unlinked, err := s.where(ctx, func(info Info) bool { return !info.primary() && info["master_link_status"] != "up" })
+		unlinked, err := s.where(ctx, Info.syncing)
 		if err != nil {
 			return err
 		}
 		if len(unlinked) > 0 {
-			return fmt.Errorf("replica %s has no link to its primary", unlinked[0].Addr)
+			return fmt.Errorf("replication at %s is not in step", unlinked[0].Addr)
 		}
 		if s.topology != Cluster {
 			return nil
@@ -119,11 +118,7 @@ func (s *Servers) AddNode(ctx context.Context) (*Node, error) {
 
 // RemoveNode moves n's slots to the other primaries, with the servers' own tool, and takes it out of the cluster.
 func (s *Servers) RemoveNode(ctx context.Context, n *Node) error {
-	id, err := n.Client.ClusterMyID(ctx).Result()
-	if err != nil {
-		return err
-	}
-	if err := s.Rebalance(ctx, "--cluster-weight", id+"=0"); err != nil {
+	if err := s.Rebalance(ctx, n, 0); err != nil {
 		return err
 	}
 	s.mu.Lock()
