@@ -95,6 +95,7 @@ func (t *trial) timeHandling(c contender, n int, settled func() bool) cost {
 	warm, warmUp := handled.Load(), m.lap()
 	t.await("the backlog to drain", func() bool { return handled.Load() >= int64(n) && settled() })
 	whole := m.stop(int(handled.Load()))
+	// The counters cover every job, so the time after the warm-up is scaled to as many.
 	if steady := whole.jobs - int(warm); steady > n/2 {
 		whole.elapsed = (whole.elapsed - warmUp) * time.Duration(whole.jobs) / time.Duration(steady)
 	}
@@ -128,6 +129,13 @@ func newOurs(t *trial) *ours {
 		t: t, queue: t.open(t.client(), t.name("queue"), fairshard.Options{}),
 		tenants: t.names("org", usualTenants), payload: t.payload(payloadBytes), workers: drainWorkers,
 	}
+}
+
+// reopened returns a copy whose queue is opened by the same name on the trial's present servers.
+func (o *ours) reopened(options fairshard.Options) *ours {
+	again := *o
+	again.queue = o.t.open(o.t.client(), o.queue.Name(), options)
+	return &again
 }
 
 func (o *ours) job(i int) fairshard.Job {

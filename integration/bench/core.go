@@ -135,7 +135,7 @@ func pickup(t *trial) {
 }
 
 func asynqSetups(t *trial) {
-	for _, setup := range []asynqSetup{{3, 64, false}, {24, 8, true}, bestAsynq, {192, 4, true}, {384, 2, true}} {
+	for _, setup := range []asynqSetup{{3, 64, false}, {24, 8, true}, bestAsynq, {192, 4, true}} {
 		t.scope(func() {
 			var r race
 			r.run(t, newAsynq(t, setup, payloadBytes), t.about(entrants[byAsynq].backlog))

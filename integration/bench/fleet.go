@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"sync"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -45,6 +46,9 @@ func (t *trial) background(n int, do func(ctx context.Context, i int) error) (st
 	return stop
 }
 
+// startGap is the time between the starts of a fleet's consumers.
+const startGap = 5 * time.Millisecond
+
 // fleet describes consumers in this process. Each is a group with a Queue and connections of its own, so they share
 // nothing but Redis.
 type fleet struct {
@@ -81,9 +85,13 @@ func (f fleet) start(t *trial, q *fairshard.Queue, handle func(ctx context.Conte
 		}, consumer.Options{Concurrency: f.workers})
 		t.check(err)
 	}
-	stop := t.background(len(groups), func(_ context.Context, i int) error { return groups[i].Run(over) })
+	stop := t.background(len(groups), func(_ context.Context, i int) error {
+		pause(over, time.Duration(i)*startGap)
+		return groups[i].Run(over)
+	})
 	t.cleanup(func() {
 		end()
 		stop()
 	})
+	t.sleep(time.Duration(len(groups)) * startGap)
 }

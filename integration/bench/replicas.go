@@ -37,9 +37,7 @@ func confirmation(t *trial) {
 	)
 	fresh := func(mode int) *ours {
 		t.flushReplicas()
-		o := newOurs(t)
-		o.queue = t.open(t.client(), o.queue.Name(), fairshard.Options{Confirmation: modes[mode]})
-		return o
+		return newOurs(t).reopened(fairshard.Options{Confirmation: modes[mode]})
 	}
 	t.rounds(len(modes), func(i int) {
 		batches[i].run(t, fresh(i), t.about(300_000))

@@ -14,7 +14,7 @@ import (
 )
 
 func init() {
-	const inProcess = " The consumers are groups in one process, each with its own Queue and connections."
+	const inProcess = " The consumers are groups in one process, each with its own Queue and connections, started 5 ms apart."
 	register("scale/idle-fleet", `200 consumers of 4 workers idle on 32 shards. After 3 s, blocked_clients and the CPU of Redis
 		and of the consumers are measured for 5 s. Then 500 jobs are sent one at a time, 2 to 6 ms apart.`+inProcess, idleFleet)
 	register("scale/busy-fleet", `200 consumers of 4 workers serve 64 backlogged tenants on 64 shards. Weights are 1 to 3, and

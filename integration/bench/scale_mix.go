@@ -20,8 +20,8 @@ func init() {
 	register("scale/instant-and-slow-1ms", instantMethod+" A proxy adds 1 ms to each round trip.",
 		func(t *trial) { instantAndSlow(t, t.overNetwork) })
 	register("scale/round-trips", `One consumer of 128 workers runs 2 ms jobs for 60 tenants, through a proxy that adds 1 ms
-		to each round trip. Counted for 3 s, after 1 s. A sleep can overrun, so the time that jobs really took is
-		given.`, roundTrips)
+		to each round trip. Counted for 3 s, after 1 s. Sleeps overrun, which would make the case easier, so
+		they are shortened until their mean is 2 ms.`, roundTrips)
 	register("scale/heavy-tail", `Two tenants of equal weight share 100 workers. One has jobs of 10 to 30 ms; the other's
 		are Pareto with shape 1.1, from 4 ms to 3 s. Counted for 8 s, after 2 s; the error is relative to a share of
 		50%.`, heavyTail)
@@ -65,12 +65,23 @@ func instantAndSlow(t *trial, connect func(int) redis.UniversalClient) {
 }
 
 func roundTrips(t *trial) {
+	const takes = 2 * time.Millisecond
 	f := fleet{consumers: 1, workers: 128, connect: t.overNetwork}
 	var backlogs []backlog
 	for _, name := range t.names("org", usualTenants) {
-		backlogs = append(backlogs, newBacklog(name, 1, t.about(8000), func() time.Duration { return 2 * time.Millisecond }))
+		backlogs = append(backlogs, newBacklog(name, 1, t.about(6000), func() time.Duration { return takes }))
 	}
-	u := steadyUsage(t, f.serve, backlogs, time.Second, 3*time.Second)
+	l := newLedger(backlogs...)
+	var overrun atomic.Int64
+	f.serve(t, backlogs, func(ctx context.Context, tenant string, _ []byte) {
+		l.accounts[tenant].during(func() {
+			start := time.Now()
+			pause(ctx, takes-min(time.Duration(overrun.Load()), 3*takes/4))
+			overrun.Add(int64(time.Since(start)-takes) / 4096)
+		})
+	})
+	t.sleep(time.Second)
+	u := l.observe(t, 3*time.Second)
 	t.noteCost("handled", u.cost)
 	t.note("mean time in a handler", 1e3*u.busy()/u.rate(), "ms")
 	t.expect("workers busy", u.percentBusy(f.size()), "%", busyTarget)

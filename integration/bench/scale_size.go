@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fairshard/fairshard"
 	"github.com/fairshard/fairshard/integration/harness"
 )
 
@@ -120,7 +121,7 @@ func longBacklog(t *trial) {
 	for range *roundsFlag {
 		t.servers = shared
 		t.scope(func() {
-			small := newOurs(t)
+			small := big.reopened(fairshard.Options{})
 			shortBytes = t.bytesAJob(small, short)
 			shortRounds = append(shortRounds, t.timePartialDrain(small, drained))
 		})

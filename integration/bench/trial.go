@@ -95,10 +95,13 @@ func (t *trial) scope(do func()) {
 	do()
 }
 
-// rounds runs the variants in turn, each in its own scope, once for each round.
+// rounds runs the variants in turn, each in its own scope, once for each round. Within a round they draw the same
+// random numbers, and so get the same names and shard count.
 func (t *trial) rounds(variants int, run func(variant int)) {
 	for range *roundsFlag {
+		seed := t.rand.Uint64()
 		for variant := range variants {
+			t.rand = rand.New(rand.NewPCG(seed, 0))
 			t.scope(func() { run(variant) })
 		}
 	}
