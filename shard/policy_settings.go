@@ -159,7 +159,9 @@ func (s *Store) propagate(ctx context.Context, c *settings) (*settings, error) {
 func (sh *Shard) configure(ctx context.Context, c *settings) ([]usage, error) {
 	var plans, names, policies, pausing, pauses []string
 	for _, name := range slices.Sorted(maps.Keys(c.Plans)) {
-		plans = append(plans, name, encodePolicy(c.Plans[name], atHome, nil))
+		if text := encodePolicy(c.Plans[name], atHome, nil); text != "" {
+			plans = append(plans, name, text)
+		}
 	}
 	for _, t := range c.Spread {
 		policy, pause := t.on(sh.index, len(sh.store.shards), c.Plans)
