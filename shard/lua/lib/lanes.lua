@@ -71,13 +71,13 @@ local function take(t, count)
     local refs, lane = pop_front(t, count)
     return refs, lane, 0
   end
-  local popped, lane = pop_front(t, max(count, min(t.orphans, 64)))
+  local popped, lane = pop_front(t, max(count, t.among_orphans and min(t.orphans, 64) or 0))
   local refs = {}
   flush_pages()
   for _, ref in ipairs(popped) do
     if call('HEXISTS', page_prefix .. sub(ref, 1, 13), ref) == 1 then refs[#refs + 1] = ref end
   end
-  t.orphans = max(0, t.orphans - (#popped - #refs))
+  t.orphans, t.among_orphans = max(0, t.orphans - (#popped - #refs)), #refs < #popped
   push_front(t, lane, refs, count + 1)
   return refs, lane, #popped
 end
