@@ -37,6 +37,8 @@ func fits(jobs, bytes, moreJobs, moreBytes int) bool {
 type outlet struct {
 	producer *shard.Producer
 	timeout  time.Duration
+	gate     *gate
+	pass     pass
 	sender   sync.WaitGroup
 	expiry   *time.Timer // runs expire
 
@@ -50,8 +52,8 @@ type outlet struct {
 	refusal error // why the last call was turned away, if it was
 }
 
-func newOutlet(sh *shard.Shard, timeout time.Duration) *outlet {
-	o := &outlet{producer: sh.NewProducer(), timeout: timeout}
+func newOutlet(sh *shard.Shard, timeout time.Duration, shared *gate) *outlet {
+	o := &outlet{producer: sh.NewProducer(), timeout: timeout, gate: shared, pass: pass{admitted: make(chan struct{}, 1)}}
 	o.expiry = time.AfterFunc(timeout, o.expire)
 	o.expiry.Stop()
 	return o
@@ -152,16 +154,27 @@ func (o *outlet) drain() {
 	var copies []shard.Item
 	var items []*shard.Item
 	for pause := firstPause; ; {
-		ctx, cancel := context.WithCancel(context.Background())
-		if copies = o.load(copies[:0], cancel); len(copies) == 0 {
-			cancel()
+		queued := o.keepSending()
+		if queued == 0 {
 			return
 		}
+		if queued < gateJobs {
+			o.gate.enter(o)
+		}
+		ctx, cancel := context.WithCancel(context.Background())
+		copies = o.load(copies[:0], cancel)
 		items = items[:0]
 		for i := range copies {
 			items = append(items, &copies[i])
 		}
-		if o.land(copies, o.producer.Enqueue(ctx, items)) {
+		var err error
+		if len(items) > 0 {
+			err = o.producer.Enqueue(ctx, items)
+		}
+		if queued < gateJobs {
+			o.gate.exit(o, err == nil && len(items) > 0)
+		}
+		if o.land(copies, err) {
 			pause = firstPause
 		} else {
 			select {
@@ -172,6 +185,16 @@ func (o *outlet) drain() {
 		}
 		cancel()
 	}
+}
+
+// keepSending returns about how many jobs are queued. With none, the sender has to stop.
+func (o *outlet) keepSending() int {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.sending = len(o.queued) > 0; !o.sending {
+		return 0
+	}
+	return len(o.queued) - 1 + o.queued[0].count
 }
 
 // load puts in flight as many parcels as one call takes, and returns copies of their items.
@@ -189,7 +212,7 @@ func (o *outlet) load(copies []shard.Item, abort context.CancelFunc) []shard.Ite
 		o.flying, bytes = append(o.flying, p), bytes+p.bytes
 	}
 	o.queued = slices.Delete(o.queued, 0, len(o.flying))
-	o.sending, o.abort = len(copies) > 0, abort
+	o.abort = abort
 	return copies
 }
 

@@ -57,8 +57,9 @@ func open(ctx context.Context, rdb redis.UniversalClient, name string, options O
 		return nil, err
 	}
 	q.router = newRouter(len(q.store.Shards()))
+	shared := newGate()
 	for _, sh := range q.store.Shards() {
-		q.outlets = append(q.outlets, newOutlet(sh, q.options.Timeout))
+		q.outlets = append(q.outlets, newOutlet(sh, q.options.Timeout, shared))
 	}
 	return q, nil
 }

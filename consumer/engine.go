@@ -113,13 +113,14 @@ func (e *engine) run(ctx context.Context) error {
 	for _, l := range e.links {
 		exchanges.Go(func() { l.serve(exchanging) })
 	}
-	if !e.untilIdle {
+	switch {
+	case ctx.Err() != nil:
+	case e.untilIdle:
+		e.update(e.ringAll)
+	default:
 		for _, s := range e.sources {
 			s.listen(listening, &listeners)
 		}
-	}
-	if ctx.Err() == nil {
-		e.update(e.ringAll)
 	}
 	finished := e.await(ctx, func() bool { return e.fatal != nil || e.untilIdle && e.idle() })
 

@@ -2,10 +2,13 @@ package consumer
 
 import (
 	"context"
+	"errors"
+	"math/rand/v2"
 	"os"
 	"sync"
 	"time"
 
+	"github.com/fairshard/fairshard/cluster"
 	"github.com/fairshard/fairshard/shard"
 	"github.com/fairshard/fairshard/tenant"
 )
@@ -15,7 +18,7 @@ const (
 	// larger one, the rest wait on the hub for a watcher to call for help.
 	watchersPerShard = 8
 
-	beatTimeout   = 500 * time.Millisecond
+	beatTimeout   = time.Second
 	choreInterval = time.Second
 	errorPause    = 100 * time.Millisecond
 )
@@ -42,6 +45,7 @@ func (s *source) listen(ctx context.Context, goroutines *sync.WaitGroup) {
 	goroutines.Go(func() { s.attend(ctx) })
 	goroutines.Go(func() { s.answerCalls(ctx) })
 	goroutines.Go(func() { s.doChores(ctx) })
+	goroutines.Go(func() { s.keepTime(ctx) })
 	for _, l := range s.links {
 		goroutines.Go(func() { l.watch(ctx) })
 	}
@@ -55,7 +59,7 @@ func (s *source) watches(l *link) bool {
 
 // patrol is how long a watcher blocks before it visits anyway, to find expired leases and bells that others took.
 func (s *source) patrol() time.Duration {
-	return min(time.Duration(min(s.fleet.Size, 4))*time.Second, s.engine.options.Lease/2)
+	return min(time.Duration(min(s.fleet.Size, watchersPerShard))*time.Second, s.engine.options.Lease/2)
 }
 
 // tellFleet calls for help when a large fleet's consumer has more work than workers, and stands by when it has none.
@@ -98,13 +102,13 @@ func (s *source) attend(ctx context.Context) {
 	e := s.engine
 	host, _ := os.Hostname() // It is only a label.
 	me := shard.Consumer{ID: e.id, Host: host, PID: os.Getpid(), Concurrency: e.options.Concurrency, Started: s.store.Now()}
-	beat := func(ctx context.Context, life time.Duration, crowded []int) (shard.Fleet, error) {
-		ctx, cancel := context.WithTimeout(ctx, beatTimeout)
+	beat := func(ctx context.Context, timeout, life time.Duration, crowded []int) (shard.Fleet, error) {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
 		return s.store.Beat(ctx, me, life, crowded)
 	}
 	// An entry that cannot be removed expires by itself.
-	defer func() { _, _ = beat(e.values, 0, nil) }()
+	defer func() { _, _ = beat(e.values, unwindTime, 0, nil) }()
 
 	for timer := time.NewTimer(0); ; {
 		select {
@@ -118,14 +122,17 @@ func (s *source) attend(ctx context.Context) {
 		crowded, period := s.plan()
 		e.mu.Unlock()
 
-		fleet, err := beat(ctx, 4*time.Second+2*period, crowded)
+		fleet, err := beat(ctx, beatTimeout, 4*time.Second+period, crowded)
 		e.update(func(now time.Duration) {
-			if s.introduced = true; err == nil {
+			if err == nil {
 				s.fleet = fleet
+			} else if errors.Is(err, cluster.ErrClosed) {
+				e.fatal = err
 			}
 			s.adopt(fleet.Crowded, now)
 		})
-		timer.Reset(period)
+		// Consumers often start together, so a new one looks again soon.
+		timer.Reset(min(period, 50*time.Millisecond+e.now()))
 		pause(ctx, 5*time.Millisecond)
 	}
 }
@@ -136,7 +143,7 @@ func (s *source) plan() (crowded []int, period time.Duration) {
 		return nil, time.Second
 	}
 	if s.engine.working == 0 {
-		return nil, 4 * time.Second
+		return nil, 8 * time.Second
 	}
 	for _, l := range s.links {
 		if s.crowded && l.standing().Runnable() {
@@ -148,9 +155,15 @@ func (s *source) plan() (crowded []int, period time.Duration) {
 
 // adopt takes up the shards that others have found crowded, and any that have become this consumer's to watch.
 func (s *source) adopt(crowded []int, now time.Duration) {
+	if !s.introduced {
+		s.introduced = true
+		for _, i := range rand.Perm(len(s.links)) {
+			s.links[i].ringSoftly(now)
+		}
+	}
 	for _, index := range crowded {
 		if l := s.links[index]; l.standing() == tenant.Idle && !l.watching {
-			l.ring(now)
+			l.ringSoftly(now)
 		}
 	}
 	for _, l := range s.links {
@@ -161,10 +174,7 @@ func (s *source) adopt(crowded []int, now time.Duration) {
 // doChores does the queue's housekeeping. It is safe for anyone to, so two consumers do, in case one has died.
 func (s *source) doChores(ctx context.Context) {
 	for pause(ctx, choreInterval) {
-		s.engine.mu.Lock()
-		onDuty := s.fleet.Rank < 2
-		s.engine.mu.Unlock()
-		if !onDuty {
+		if !s.onDuty() {
 			continue
 		}
 		bounded, cancel := context.WithTimeout(ctx, 10*time.Second)
@@ -173,4 +183,10 @@ func (s *source) doChores(ctx context.Context) {
 		}
 		cancel()
 	}
+}
+
+func (s *source) onDuty() bool {
+	s.engine.mu.Lock()
+	defer s.engine.mu.Unlock()
+	return s.introduced && s.fleet.Rank < 2
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -12,8 +13,12 @@ import (
 	"github.com/fairshard/fairshard/tenant"
 )
 
-// ringDelay is how long a link that may have work waits for room before it visits without, which passes the bell on.
-const ringDelay = time.Millisecond
+const (
+	// ringDelay is how long a link that may have work waits for room before it visits without, to pass the bell on.
+	ringDelay = time.Millisecond
+	// A visit with nothing to say waits while maxVisits calls are in flight. Each would need a connection.
+	maxVisits = 4
+)
 
 // link is a consumer's dealings with one shard. The engine's lock guards what changes.
 type link struct {
@@ -82,11 +87,19 @@ func (l *link) visitBy(at, now time.Duration) {
 }
 
 // ring notes that the shard may have work which its last reply did not show.
-func (l *link) ring(now time.Duration) {
+func (l *link) ring(now time.Duration) { l.ringWithin(ringDelay, now) }
+
+// ringSoftly is ring with no bell to pass on. If no room comes first, the visit is at a random time, so that a fleet
+// that starts or hears a rumour all at once does not swamp Redis.
+func (l *link) ringSoftly(now time.Duration) {
+	l.ringWithin(rand.N(l.source.checkInterval(now)), now) //nolint:gosec // Jitter.
+}
+
+func (l *link) ringWithin(delay, now time.Duration) {
 	if !l.rung {
 		l.rung, l.source.rung = true, append(l.source.rung, l)
 	}
-	l.visitBy(now+ringDelay, now)
+	l.visitBy(now+delay, now)
 }
 
 // begin commits the link to a call, with the given room to claim.
@@ -170,6 +183,11 @@ func (l *link) nextCall() *call {
 	}
 	if !l.calling {
 		if now < l.visitAt {
+			return nil
+		}
+		if len(e.flying) >= maxVisits && len(l.reports) == 0 && l.renewAt > now {
+			l.visitAt = never
+			l.visitBy(now+e.roundTrip+rand.N(8*e.horizon()), now) //nolint:gosec // Jitter.
 			return nil
 		}
 		l.begin(0, now)

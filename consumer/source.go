@@ -54,14 +54,14 @@ func (s *source) nextLink() *link {
 	return nil
 }
 
-// slack is how far a shard may be served ahead of its turn, for the sake of fewer calls. In a large fleet, what one
+// slack is the worker time by which a shard may be served ahead of its turn, for the sake of fewer calls. In a large fleet, what one
 // consumer last heard from a shard is out of date, and insisting on it would waste most of them.
 func (s *source) slack() time.Duration {
 	slack := 2 * s.engine.horizon()
 	if s.large() {
-		return max(slack, time.Duration(s.fleet.Size)*2*time.Millisecond)
+		slack = max(slack, time.Duration(s.fleet.Size)*2*time.Millisecond)
 	}
-	return slack
+	return slack * time.Duration(s.engine.options.Concurrency)
 }
 
 // checkInterval is how often to visit a busy shard that is not due, so that a tenant who becomes active there need
@@ -72,7 +72,7 @@ func (s *source) checkInterval(now time.Duration) time.Duration {
 		each *= 3
 	}
 	quiet := min(time.Second, (now-s.engine.lastFinish)/2)
-	return max(each*time.Duration(s.fleet.Size), 4*s.engine.horizon(), quiet)
+	return max(each*time.Duration(s.fleet.Size), 12*s.engine.roundTrip, quiet)
 }
 
 // restand applies a change to the scheduler's view of one shard, and keeps the count of runnable ones.

@@ -192,10 +192,11 @@ func (c *Claimer) read(r *reply) *Response {
 	for i := range response.Runs {
 		response.Runs[i] = Run{Entry: parseEntry(r.text()), Cost: r.duration(), Load: r.count(), Limiting: r.count() == 1}
 	}
+	response.Report.Cost = response.Surcharge
 	for i := range response.Runs {
 		response.Runs[i].Records = r.take(response.Runs[i].Entry.Len())
+		response.Report.Cost += response.Runs[i].Cost
 	}
-	response.Report.Claimed = len(response.Runs) > 0
 	return response
 }
 

@@ -12,8 +12,8 @@ type Virtual int64
 const Unbounded Virtual = 1 << 45
 
 const (
-	minSlack    Virtual = 1000
-	speedWindow         = 50 * time.Millisecond
+	minSlack   Virtual = 1000
+	paceWindow         = 50 * time.Millisecond
 )
 
 // Standing is what a shard has for a consumer.
@@ -52,8 +52,8 @@ type Report struct {
 	Lead Virtual
 	// Borrowed is how far the call moved the clock beyond the grant.
 	Borrowed Virtual
-	// Claimed says whether the call returned jobs.
-	Claimed bool
+	// Cost is the worker time that the call charged. It is 0 if it returned no job.
+	Cost time.Duration
 }
 
 type shardView struct {
@@ -83,12 +83,15 @@ type Scheduler struct {
 
 	windowStart  time.Duration
 	windowClock  Virtual
-	speed, prior float64 // virtual time a nanosecond
+	windowCost   time.Duration
+	windowClaims int
+	pace, prior  float64 // how far the clock moves for a nanosecond of worker time
 }
 
 // NewScheduler returns a Scheduler for which every shard is idle.
 func NewScheduler(shards int) *Scheduler {
-	return &Scheduler{shards: make([]shardView, shards)}
+	const guess = 1 / 64e3 // That of 64 tenants.
+	return &Scheduler{shards: make([]shardView, shards), pace: guess, prior: guess}
 }
 
 // Standing returns what the shard last reported.
@@ -96,7 +99,7 @@ func (s *Scheduler) Standing(shard int) Standing { return s.shards[shard].standi
 
 // Next returns the runnable shard to claim from, among those for which free is true. It returns false if there is
 // none, or if the workers are owed to a shard that is not free. A shard may run ahead of its turn by as much as the
-// clock advances in slack.
+// clock advances while tenants use slack of worker time.
 func (s *Scheduler) Next(slack time.Duration, free func(shard int) bool) (int, bool) {
 	best, fresh := -1, -1
 	owed := Virtual(math.MaxInt64)
@@ -124,7 +127,7 @@ func (s *Scheduler) slack(d time.Duration) Virtual {
 	if d <= 0 {
 		return 0
 	}
-	return max(minSlack, Virtual(s.speed*float64(d)))
+	return max(minSlack, Virtual(s.pace*float64(d)))
 }
 
 // Begin records the start of a call, which may claim jobs or only visit, and returns its grant.
@@ -158,16 +161,16 @@ func (s *Scheduler) End(shard int, report Report, now time.Duration) {
 		s.calls++
 		view.served = s.calls
 		view.refusals++
-		if report.Claimed {
+		if report.Cost > 0 {
 			view.step = max(0, view.granted+view.lead-view.before)
 		}
 	}
-	if report.Claimed || !report.Standing.Runnable() {
+	if report.Cost > 0 || !report.Standing.Runnable() {
 		view.refusals = 0
 	}
 	view.claiming = false
 	s.advance(view.granted)
-	s.measure(now)
+	s.measure(report.Cost, now)
 }
 
 // Drop takes the shard to be idle, because it cannot be reached. It is granted no credit for the time it is away.
@@ -203,11 +206,15 @@ func (s *Scheduler) earliest(except int) (turn Virtual, found bool) {
 	return turn, found
 }
 
-// measure takes the slower of two windows, so that one leap over a large debt does not pass for speed.
-func (s *Scheduler) measure(now time.Duration) {
-	if elapsed := now - s.windowStart; elapsed >= speedWindow {
-		speed := float64(s.now-s.windowClock) / float64(elapsed)
-		s.speed, s.prior = min(speed, s.prior), speed
-		s.windowStart, s.windowClock = now, s.now
+// measure takes the slower of two windows, so that one leap over a large debt does not pass for pace.
+func (s *Scheduler) measure(cost, now time.Duration) {
+	if cost > 0 {
+		s.windowCost += cost
+		s.windowClaims++
+	}
+	if now-s.windowStart >= paceWindow && s.windowClaims >= 8 {
+		pace := float64(s.now-s.windowClock) / float64(s.windowCost)
+		s.pace, s.prior = min(pace, s.prior), pace
+		s.windowStart, s.windowClock, s.windowCost, s.windowClaims = now, s.now, 0, 0
 	}
 }

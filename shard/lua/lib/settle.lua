@@ -1,9 +1,11 @@
 -- What a consumer reports about its claims: outcomes, time spent, renewals, and replies that it never got.
 --#include entries
 
--- A job that takes far longer than expected says more about the next one than any average does.
+-- A job that takes far longer than expected says more about the next one than any average does. But a run of quick
+-- jobs that lost a few milliseconds was most likely just waiting for a core.
 local function revise(estimate, took, count)
   if estimate == 0 or took > 8 * estimate + 1000 then return max(1, took) end
+  if took * count < 15000 then took = min(took, 2 * estimate) end
   return max(1, took + (estimate - took) * 0.75 ^ count)
 end
 
