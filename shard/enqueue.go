@@ -173,12 +173,13 @@ func (p *Producer) prepare(items []*Item) {
 	p.args.text("")
 	for position, rest := range p.groups[:len(p.positions)] {
 		for ; len(rest) > 0; groups++ {
-			first, count := rest[0], 1
-			for count < len(rest) && rest[count].lane == first.lane && rest[count].Route == first.Route {
+			first, count, countAt := rest[0], 0, len(p.args)+3
+			p.args.text(strconv.Itoa(position+1), routeNames[first.Route], strconv.Itoa(int(first.lane)), "")
+			for _, item := range rest {
+				if count > 0 && (item.lane != first.lane || item.Route != first.Route || p.pager.full(len(item.record))) {
+					break
+				}
 				count++
-			}
-			p.args.text(strconv.Itoa(position+1), routeNames[first.Route], strconv.Itoa(int(first.lane)), strconv.Itoa(count))
-			for _, item := range rest[:count] {
 				start := ids.Len()
 				ids.WriteString(stem)
 				p.pager.appendRef(&ids, len(item.record))
@@ -188,6 +189,7 @@ func (p *Producer) prepare(items []*Item) {
 					p.args.number(item.wait)
 				}
 			}
+			p.args[countAt] = strconv.Itoa(count)
 			p.ordered, rest = append(p.ordered, rest[:count]...), rest[count:]
 		}
 	}

@@ -59,9 +59,14 @@ func (p *pager) turnPage() string {
 	return string(p.name[:])
 }
 
+// full reports whether a record of the given size needs another page.
+func (p *pager) full(size int) bool {
+	return p.pages == 0 || p.jobs == pageJobs || p.jobs > 0 && p.bytes+size > pageBytes
+}
+
 // appendRef writes a new reference for a record of the given size.
 func (p *pager) appendRef(into *strings.Builder, size int) {
-	if p.pages == 0 || p.jobs == pageJobs || p.jobs > 0 && p.bytes+size > pageBytes {
+	if p.full(size) {
 		p.turnPage()
 	}
 	into.Write(p.name[:])

@@ -1,8 +1,8 @@
 -- enqueue stores a producer's numbered batch once, however often it is sent. O(jobs).
 -- Arguments: producer, sequence number, the tenants, then groups of: tenant's position, route, lane, count, jobs.
--- A job is a reference and a record. In lane 0 (linked or delayed jobs) a time follows: a delay, or if negative, the
+-- A job is a reference and a record, and a group's jobs are on one page. In lane 0 (linked or delayed jobs) a time follows: a delay, or if negative, the
 -- moment to run at. Replies the time, then for each job that was not stored: its position, the reason, a detail.
---#include admit
+--#include commit
 local receipt_key, sequence = home .. 'sent:' .. next_text(), next_text()
 local REMEMBER = '600000'
 
@@ -31,16 +31,20 @@ local function store_plain(t, lane, count)
   if fitting > 0 then
     local refs, values = arrivals(t, lane, fitting), ARGV
     local length, at = #refs, argument - 1
-    for i = 1, fitting do
-      local ref = values[at + 2 * i]
-      refs[length + i] = ref
-      store(ref, values[at + 2 * i + 1])
-    end
+    for i = 1, fitting do refs[length + i] = values[at + 2 * i] end
+    call('HSET', home .. 'page:' .. sub(refs[length + 1], 1, 13), unpack(values, at + 2, at + 2 * fitting + 1))
     meta.enqueued = meta.enqueued + fitting
   end
   for i = fitting + 1, count do refuse(i, 'full', int(t.policy.backlog)) end
   argument = argument + 2 * count
 end
+
+-- Defining a function costs as much as storing a job, so those that only other jobs need are defined on demand.
+local function define_admit()
+  --#include admit
+  return admit
+end
+local admit_job = nil
 
 for _ = 1, next_number() do
   local t, route, lane, count = tenant(names[next_number()]), next_text(), next_number(), next_number()
@@ -51,9 +55,10 @@ for _ = 1, next_number() do
   elseif lane > 0 then
     store_plain(t, lane, count)
   else
+    admit_job = admit_job or define_admit()
     for i = 1, count do
       local ref, record, wait = next_text(), next_text(), next_number()
-      local reason, detail = admit(t, ref, record, wait < 0 and -wait or now + wait, t.policy.backlog)
+      local reason, detail = admit_job(t, ref, record, wait < 0 and -wait or now + wait, t.policy.backlog)
       if reason then refuse(i, reason, detail) end
     end
   end

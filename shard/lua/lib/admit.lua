@@ -1,7 +1,7 @@
 -- How a job enters the shard: past its ID, its batch and its tenant's backlog limit, then behind its key, into the
 -- schedule or into a lane.
 --#include record
---#include turns
+--#include commit
 local scheduling, lines_held, batches = {}, {}, {}
 
 -- The length keeps ('ab', 'c') apart from ('a', 'bc').
@@ -106,18 +106,8 @@ local function save_batches()
   batches = {}
 end
 
--- flush makes everything that the script has done so far visible to its own reads.
-local function flush()
+flush_admitted = function()
   save_batches()
   flush_pages()
   flush_schedule()
-  place_tenants()
-end
-
--- commit ends a script that is not a consumer's exchange: it stores everything, and wakes a consumer if need be.
-local function commit()
-  flush()
-  save_tenants()
-  save_meta()
-  if alarm or runnable() then ring() end
 end

@@ -49,7 +49,10 @@ local function claim(offer)
     local eligible = count > 0 and held < offer.headroom
     local estimate, load = expect(t, offer.horizon)
     if eligible then
-      count = min(count, max(1, min(MAX_RUN, floor(RUN_TIME / estimate))), floor(room / load), MAX_JOBS - #refs)
+      -- While there is plenty for every worker, a run may as well last as long as a job would wait for one.
+      local plenty = count * load > 8 * offer.room and count == t.waiting
+      local length = floor((plenty and max(RUN_TIME, offer.horizon) or RUN_TIME) / estimate)
+      count = min(count, max(1, min(MAX_RUN, length)), floor(room / load), MAX_JOBS - #refs)
       if full or count == 0 or (t.place ~= FRESH and t.tag > offer.limit) then break end
     end
     order.pop(t)

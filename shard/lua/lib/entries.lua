@@ -2,6 +2,8 @@
 -- millisecond share one. It is "<order> <list> <token> <references> <tenant>", an element of a processing list and,
 -- scored by its expiry, a member of the leases sorted set.
 --#include finish
+--#include take
+--#include charge
 local MAX_LOSSES_ON_TRIAL = 3
 local returning, cancelled = {}, nil
 

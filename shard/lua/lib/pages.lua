@@ -25,16 +25,25 @@ local function store(ref, record)
   end
 end
 
-local function erase(ref)
-  local page = sub(ref, 1, 13)
-  local fields = page_deletes[page]
-  if fields then fields[#fields + 1] = ref else page_deletes[page], pages_dirty = { ref }, true end
+local function erase(ref) page_deletes[#page_deletes + 1], pages_dirty = ref, true end
+
+-- each_span calls visit(key, first, last) for each stretch of refs that are on one page.
+local function each_span(refs, visit)
+  local first, page = 1, refs[1] and sub(refs[1], 1, 13)
+  for i = 2, #refs do
+    local this = sub(refs[i], 1, 13)
+    if this ~= page then
+      visit(page_prefix .. page, first, i - 1)
+      first, page = i, this
+    end
+  end
+  if page then visit(page_prefix .. page, first, #refs) end
 end
 
 local function flush_pages()
   if not pages_dirty then return end
   for page, fields in pairs(page_writes) do call_each('HSET', page_prefix .. page, fields) end
-  for page, fields in pairs(page_deletes) do call_each('HDEL', page_prefix .. page, fields) end
+  each_span(page_deletes, function(page, first, last) call('HDEL', page, unpack(page_deletes, first, last)) end)
   page_writes, page_deletes, pages_dirty = {}, {}, false
 end
 
@@ -46,25 +55,13 @@ end
 -- read_records puts the record of refs[i], or false, in into[offset + i].
 local function read_records(refs, into, offset)
   flush_pages()
-  local wanted, places = {}, {}
-  local last, fields, indexes, count
-  for i = 1, #refs do
-    local ref = refs[i]
-    local page = sub(ref, 1, 13)
-    if page ~= last then
-      last, fields, indexes = page, wanted[page], places[page]
-      if not fields then
-        fields, indexes = {}, {}
-        wanted[page], places[page] = fields, indexes
-      end
-      count = #fields
+  each_span(refs, function(page, first, last)
+    if first == last then
+      into[offset + first] = call('HGET', page, refs[first])
+      return
     end
-    count = count + 1
-    fields[count], indexes[count], into[offset + i] = ref, offset + i, false
-  end
-  for page, names in pairs(wanted) do
-    local records, at = call('HMGET', page_prefix .. page, unpack(names)), places[page]
-    for i = 1, #at do into[at[i]] = records[i] end
-  end
+    local records, shift = call('HMGET', page, unpack(refs, first, last)), offset + first - 1
+    for i = 1, last - first + 1 do into[shift + i] = records[i] end
+  end)
   return into
 end

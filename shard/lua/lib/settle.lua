@@ -34,6 +34,7 @@ local function settle_job(t, ref, mark, first, second)
   -- If its handler returned, the job is not one that kills its process.
   if mark ~= 'w' then job.losses, job.strikes = 0, 0 end
   if mark == 'r' or mark == 'x' then fail(t, job, second) end
+  if mark == 's' and second ~= '' then job.error = second end
   if mark == 'x' then return bury(t, job) end
   rewrite(job)
   queue_at(t, ref, job.lane, job.ready)
@@ -41,8 +42,8 @@ end
 
 -- settle_run applies a mark to each job of an entry. 'a' acknowledges a job with nothing to release, and no marks
 -- means all 'a'. 'k' keeps the job, which is still running, in an entry of its own.
-local function settle_run(t, entry, marks, details, lease)
-  local at, acknowledged, text, cancelling = 1, 0, entry.text, meta.cancelling > 0
+local function settle_run(t, entry, marks, lease)
+  local at, acknowledged, text, cancelling = entry.at + 6, 0, entry.text, meta.cancelling > 0
   t.running = t.running - entry.count
   for index = 1, entry.count do
     local from = entry.first + (index - 1) * REF
@@ -59,34 +60,34 @@ local function settle_run(t, entry, marks, details, lease)
     elseif mark == 'b' then
       settle_job(t, ref, mark)
     else
-      settle_job(t, ref, mark, details[at], details[at + 1])
+      settle_job(t, ref, mark, ARGV[at], ARGV[at + 1])
       at = at + 2
     end
   end
   meta.succeeded = meta.succeeded + acknowledged
 end
 
--- settle reads reports of: entry, correction to its cost, jobs timed, their mean time, marks, details.
+-- settle reads reports of: entry, correction to its cost, jobs timed, their mean time, marks, a list of their arguments.
 local function settle(lease)
   local reports, names, ended = {}, {}, {}
   for i = 1, next_number() do
     local entry = split_entry(next_text())
-    entry.correction, entry.timed, entry.took = next_number(), next_number(), next_number()
-    entry.marks, entry.details = next_text(), next_list()
+    entry.at = argument
+    argument = argument + 5 + ARGV[argument + 5]
     reports[i], names[i] = entry, entry.tenant
   end
   load_tenants(names)
   for _, entry in ipairs(reports) do
     -- The fence: an entry that is gone was recovered, or was settled by a call whose reply was lost.
     if call('LREM', processing_key(entry.list), '1', entry.text) == 1 then
-      local t = tenant(entry.tenant)
+      local t, at = tenant(entry.tenant), entry.at
+      local timed, took = tonumber(ARGV[at + 2]), tonumber(ARGV[at + 3])
       ended[#ended + 1] = entry.text
-      charge(t, entry.correction)
-      if entry.timed > 0 then
-        t.estimate = revise(t.estimate, entry.took, entry.timed)
-        meta.estimate = floor(revise(meta.estimate, entry.took, entry.timed))
+      charge(t, tonumber(ARGV[at + 1]))
+      if timed > 0 then
+        t.estimate, meta.estimate = revise(t.estimate, took, timed), floor(revise(meta.estimate, took, timed))
       end
-      settle_run(t, entry, entry.marks, entry.details, lease)
+      settle_run(t, entry, ARGV[at + 4], lease)
     end
   end
   call_each('ZREM', key.leases, ended)

@@ -10,16 +10,21 @@ local REST = 1e6
 -- When the virtual clock passes ERA it steps back by as much. A tag is never further than MAX_DEBT from the clock,
 -- so one that looks further was written in another era.
 local ERA, MAX_DEBT = 2 ^ 50, 2 ^ 44
-local NEW_TENANT = { NOWHERE, 0, 0, 0, 0, 0, 0, 0 }
+local USUAL = { __index = { policy = UNLIMITED, scheduled = 0, blocked = 0, dead = 0, orphans = 0, failures = 0,
+  used = 0, refilled = 0, parts = 1 } }
 local tenants, touched, unplaced = {}, {}, {}
 
 local function decode_tenant(name, text, listed, policy)
-  local s = text and cjson.decode(text) or NEW_TENANT
-  local t = { name = name, policy = policy, listed = listed, place = s[1], waiting = s[2], running = s[3], tag = s[4],
-    estimate = s[5], work = s[6], worked = s[7], since = s[8], scheduled = s[9] or 0, blocked = s[10] or 0,
-    dead = s[11] or 0, orphans = s[12] or 0, failures = s[13] or 0, used = s[14] or 0, refilled = s[15] or 0,
-    parts = s[16] or 1, lanes = s[17] and { unpack(s, 17, 22) } or nil, was = s, score = s[4],
-    seat = s[1], seated = s[2] }
+  local s = text and cjson.decode(text) or { NOWHERE, 0, 0, 0, 0, 0, 0, 0 }
+  -- With no more than 16 fields, a table is half the size. What most tenants lack comes from USUAL.
+  local t = setmetatable({ name = name, was = s, place = s[1], waiting = s[2], running = s[3], tag = s[4],
+    estimate = s[5], work = s[6], worked = s[7], since = s[8], seat = s[1], score = s[4], seated = s[2] }, USUAL)
+  if policy ~= UNLIMITED then t.policy = policy end
+  s.unlisted = not listed or nil
+  if s[9] then
+    t.scheduled, t.blocked, t.dead, t.orphans, t.failures, t.used, t.refilled, t.parts = unpack(s, 9, 16)
+    t.lanes = s[17] and { unpack(s, 17, 22) }
+  end
   local clock = meta.clock
   if t.tag > clock + ERA / 2 then t.tag = t.tag - ERA end
   if t.tag > clock + 2 * MAX_DEBT or (t.waiting + t.running == 0 and now - t.worked * 1000 > REST) then
@@ -52,7 +57,7 @@ end
 local function tenant(name)
   if not tenants[name] then load_tenants({ name }) end
   local t = tenants[name]
-  if not t.touched then touched[#touched + 1], t.touched = t, true end
+  if t.unplaced == nil then touched[#touched + 1] = t end
   if not t.unplaced then unplaced[#unplaced + 1], t.unplaced = t, true end
   return t
 end
@@ -79,11 +84,14 @@ local function save_tenants()
     if backlog(t) + t.running + t.dead > 0 then
       local count = #fields
       fields[count + 1], fields[count + 2] = t.name, encode_tenant(t)
-    elseif t.listed then
+    elseif not was.unlisted then
       gone[#gone + 1] = t.name
       -- Spent rate tokens are remembered until they are back, or sending one job at a time would dodge the rate.
       local rest = max(REST, t.policy.rate and min(t.used / t.policy.rate * 1e6, 2 ^ 50) or 0)
-      call('SET', home .. 'rest:' .. t.name, encode_tenant(t), 'PX', int(rest / 1000 + 1))
+      -- A trace of time among other quick jobs is not worth a key.
+      if t.used > 0 or max(t.work, t.failures, meta.estimate) >= 1000 then
+        call('SET', home .. 'rest:' .. t.name, encode_tenant(t), 'PX', int(rest / 1000 + 1))
+      end
     end
   end
   call_each('HSET', key.tenants, fields)

@@ -13,7 +13,7 @@ local function allowance(t)
   local count = policy.concurrency - t.running
   if count <= 0 then return 0, NEVER end
   if not policy.rate then
-    t.used = 0
+    if t.used ~= 0 then t.used = 0 end
     return count
   end
   -- A tenant that was waiting for a token may keep half of the next, so that a late wake-up costs it no rate.
@@ -30,13 +30,14 @@ local function seated(place) return place == FRESH or place == IN_TURN end
 -- place_tenants moves every tenant that the script has changed to where it now belongs.
 -- t.seat, t.score and t.seated are its place, score and waiting count as the sorted sets and meta have them.
 local function place_tenants()
+  if not unplaced[1] then return end
   local enter, leave, park, unpark, runnable_change = {}, {}, {}, {}, 0
   for _, t in ipairs(unplaced) do
     flush_lanes(t)
     local place, seat = NOWHERE, t.seat
     if t.waiting == 0 then
       drop_lanes(t)
-      t.used = max(t.used, 0)
+      if t.used < 0 then t.used = 0 end
     else
       local count, due = allowance(t)
       if count == 0 then
@@ -71,7 +72,7 @@ local function place_tenants()
     elseif was_in and meta.spread > 0 then
       meta.spread = meta.spread - call('SREM', home .. 'spread', t.name)
     end
-    if t.policy.placement == HOME then t.parts = 1 end
+    if t.parts > 1 and t.policy.placement == HOME then t.parts = 1 end
     t.place, t.seat, t.score, t.seated, t.unplaced = place, place, t.tag, t.waiting, false
   end
   unplaced = {}
@@ -80,25 +81,4 @@ local function place_tenants()
   call_each('ZADD', key.parked, park)
   call_each('ZREM', key.parked, unpark)
   meta.runnable = meta.runnable + runnable_change
-end
-
--- fade ages the tenant's recent work and failures, with a time constant of a minute.
-local function fade(t)
-  local ms = floor(now / 1000)
-  if ms > t.worked then
-    local kept = math.exp((t.worked - ms) / 60000)
-    t.work, t.failures, t.worked = t.work * kept, t.failures * kept, ms
-  end
-end
-
-local function delay_turn(t, cost)
-  local clock = meta.clock
-  t.tag = max(clock - MAX_DEBT, min(clock + MAX_DEBT, t.tag + cost * t.parts / t.policy.weight))
-end
-
--- charge bills a tenant for worker time. A negative cost is a refund.
-local function charge(t, cost)
-  fade(t)
-  t.work = max(0, t.work + cost)
-  delay_turn(t, cost)
 end
