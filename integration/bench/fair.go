@@ -102,10 +102,11 @@ func steadyUsage(t *trial, serve scheduler, backlogs []backlog, warmUp, window t
 
 func weightedShares(t *trial, f fleet, serve scheduler) usage {
 	const warmUp, window = 1500 * time.Millisecond, 5 * time.Second
-	weights, means := []int{1, 2, 3, 5, 9}, []time.Duration{5, 20, 60, 150, 300}
+	weights, means := []int{1, 2, 3, 5, 9}, []int{5, 20, 60, 150, 300}
 	var backlogs []backlog
 	for i, pick := range t.rand.Perm(len(means)) {
-		backlogs = append(backlogs, t.lasting(t.name("org"), weights[i], means[pick]*time.Millisecond, time.Duration(f.size())*(warmUp+window)))
+		mean := time.Duration(means[pick]) * time.Millisecond
+		backlogs = append(backlogs, t.lasting(t.name("org"), weights[i], mean, time.Duration(f.size())*(warmUp+window)))
 	}
 	return steadyUsage(t, serve, backlogs, warmUp, window)
 }

@@ -41,6 +41,13 @@ var jobFeatures = []feature{
 	{"delayed", func(_ *trial, o *ours, n int) {
 		o.shape = func(i int, job *fairshard.Job) { job.Delay = longestDelay * time.Duration(i+1) / time.Duration(n) }
 	}},
+	{"batched", func(t *trial, o *ours, _ int) {
+		id := t.name("import")
+		for _, tenant := range o.tenants {
+			t.check(o.queue.OpenBatch(t.ctx, tenant, id, &fairshard.Job{}))
+		}
+		o.shape = func(_ int, job *fairshard.Job) { job.Batch = id }
+	}},
 }
 
 // keyed gives each key five of a tenant's jobs, far apart.

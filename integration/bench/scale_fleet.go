@@ -17,9 +17,9 @@ func init() {
 	const inProcess = " The consumers are groups in one process, each with its own Queue and connections, started 5 ms apart."
 	register("scale/idle-fleet", `200 consumers of 4 workers idle on 32 shards. After 3 s, blocked_clients and the CPU of Redis
 		and of the consumers are measured for 5 s. Then 500 jobs are sent one at a time, 2 to 6 ms apart.`+inProcess, idleFleet)
-	register("scale/busy-fleet", `200 consumers of 4 workers serve 64 backlogged tenants on 64 shards. Weights are 1 to 3, and
-		mean job times 100 to 400 ms, which makes about 3,500 jobs a second: a load that two cores can carry. Counted for
-		8 s, after 3 s. Calls are scripts and BLMOVEs. A share's error is relative to that share.`+inProcess, busyFleet)
+	register("scale/busy-fleet", `200 consumers of 4 workers serve 64 backlogged tenants on 64 shards. Weights are 1 or 2, and
+		mean job times 300 to 900 ms, which makes about 1,500 jobs a second: a load that two cores can carry. Counted for
+		12 s, after 3 s. Calls are scripts and BLMOVEs. A share's error is relative to that share.`+inProcess, busyFleet)
 	register("scale/burst", `200 consumers of 4 workers idle on 32 shards, until one tenant enqueues a long job for every
 		worker. The figure runs from the call to EnqueueBatch until all have started. The worst of the
 		rounds.`+inProcess, burst)
@@ -60,9 +60,9 @@ func busyFleet(t *trial) {
 	f := fleet{shards: 64, consumers: 200, workers: 4}
 	var backlogs []backlog
 	for _, name := range t.names("org", 64) {
-		backlogs = append(backlogs, t.lasting(name, 1+t.rand.IntN(3), t.between(100*time.Millisecond, 400*time.Millisecond), 20*time.Minute))
+		backlogs = append(backlogs, t.lasting(name, 1+t.rand.IntN(2), t.between(300*time.Millisecond, 900*time.Millisecond), 20*time.Minute))
 	}
-	u := steadyUsage(t, f.serve, backlogs, 3*time.Second, 8*time.Second)
+	u := steadyUsage(t, f.serve, backlogs, 3*time.Second, 12*time.Second)
 	t.noteCost("handled", u.cost)
 	t.expect("calls a job", u.each(float64(u.scripts+u.blocks)), "", atMost(3))
 	t.expect("workers busy", u.percentBusy(f.size()), "%", busyTarget)

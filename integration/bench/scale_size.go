@@ -13,8 +13,8 @@ import (
 )
 
 func init() {
-	register("scale/tenants", `The no-op drain of core/throughput, with its 500,000 jobs belonging to 60 tenants, to 100,000,
-		to one and to none. Medians of interleaved rounds.`, tenantCounts)
+	register("scale/tenants", `The no-op drain of core/throughput, with 500,000 jobs that belong to 60 tenants, to one
+		and to none, and with ten jobs for each of 100,000. Medians of interleaved rounds.`, tenantCounts)
 	const payloadMethod = `256 MiB of jobs are enqueued, then drained by 32 workers with a no-op handler. asynq has the faster
 		of two setups. The longest script is by SLOWLOG, so it includes time without a core. Memory is the growth of
 		the live heap at its peak, which must stay under half the backlog. Medians of interleaved rounds.`
@@ -38,11 +38,11 @@ func tenantCounts(t *trial) {
 		{"one tenant", t.names("org", 1), 0.6},
 		{"no tenant", []string{""}, 0.6},
 	}
-	races, n := make([]race, len(variants)), t.about(500_000)
+	races := make([]race, len(variants))
 	t.rounds(len(variants), func(i int) {
 		o := newOurs(t)
 		o.tenants = variants[i].tenants
-		races[i].run(t, o, n)
+		races[i].run(t, o, t.about(max(500_000, 10*len(o.tenants))))
 	})
 	for i, v := range variants {
 		t.noteCost("drain, "+v.name, typical(races[i].drain))
