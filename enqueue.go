@@ -21,7 +21,13 @@ const maxReroutes = 8
 
 // Enqueue stores one job. When it returns nil the job will run, or stay as a dead letter. It keeps trying through
 // failovers and migrations until ctx ends, or with no deadline, for [Options.Timeout].
-func (q *Queue) Enqueue(ctx context.Context, job Job) (Receipt, error) {
+func (q *Queue) Enqueue(ctx context.Context, job Job) (receipt Receipt, _ error) {
+	if len(q.options.Hooks) > 0 {
+		jobs := []Job{job}
+		hooks := q.callHooks(ctx, jobs)
+		job.Headers = overlay(job.Headers, hooks.headers)
+		defer func() { hooks.done([]Receipt{receipt}) }()
+	}
 	if err := job.check(q.options.MaxPayload); err != nil {
 		receipt := refused(&job, err)
 		return receipt, receipt.Err
@@ -46,13 +52,15 @@ func (q *Queue) Enqueue(ctx context.Context, job Job) (Receipt, error) {
 // atomic: if any job fails, the error counts them and matches their errors, and the receipts say which they are.
 func (q *Queue) EnqueueBatch(ctx context.Context, jobs []Job) ([]Receipt, error) {
 	receipts := make([]Receipt, len(jobs))
+	hooks := q.callHooks(ctx, jobs)
+	defer hooks.done(receipts)
 	outages := make([]error, len(q.outlets))
 	for start := 0; start < len(jobs); {
 		end, bytes := start, 0
 		for ; end < len(jobs) && end-start < windowJobs && bytes < windowBytes; end++ {
 			bytes += len(jobs[end].Payload)
 		}
-		q.enqueueWindow(ctx, jobs[start:end], receipts[start:end], outages)
+		q.enqueueWindow(ctx, hooks.stamp(jobs[start:end]), receipts[start:end], outages)
 		start = end
 	}
 	return receipts, batchError(receipts)

@@ -3,6 +3,7 @@ package fairshard
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/fairshard/fairshard/cluster"
@@ -47,6 +48,8 @@ type Options struct {
 	Confirmation Confirmation
 	// Timeout is how long an operation keeps trying to reach Redis if its context has no deadline. The default is 30 s.
 	Timeout time.Duration
+	// Hooks are called, in order, for each enqueue. Package telemetry has one for metrics and one for traces.
+	Hooks []EnqueueHook
 }
 
 func (o Options) withDefaults() (Options, error) {
@@ -56,11 +59,14 @@ func (o Options) withDefaults() (Options, error) {
 		return o, fmt.Errorf("%w: MaxPayload is %d; use 1 to %d, or 0 for the default", ErrInvalid, o.MaxPayload, maxMaxPayload)
 	case o.Timeout < 0:
 		return o, fmt.Errorf("%w: Timeout is negative (%v)", ErrInvalid, o.Timeout)
+	case slices.ContainsFunc(o.Hooks, func(hook EnqueueHook) bool { return hook == nil }):
+		return o, fmt.Errorf("%w: one of the Hooks is nil", ErrInvalid)
 	case !known:
 		return o, fmt.Errorf("%w: Confirmation is %d; use one of its constants", ErrInvalid, o.Confirmation)
 	}
 	o.Prefix = cmp.Or(o.Prefix, shard.DefaultPrefix)
 	o.MaxPayload = cmp.Or(o.MaxPayload, defaultMaxPayload)
 	o.Timeout = cmp.Or(o.Timeout, defaultTimeout)
+	o.Hooks = slices.Clone(o.Hooks)
 	return o, nil
 }

@@ -62,6 +62,12 @@ func Drop(cause error) error { return &verdict{outcome: Dropped, cause: cause} }
 // DeadLetter makes the job a dead letter now, whatever attempts it has left.
 func DeadLetter(cause error) error { return &verdict{outcome: Dead, cause: cause} }
 
+// IsSnooze reports whether a handler's error is from [Snooze], so that middleware can tell it from a failure.
+func IsSnooze(err error) bool {
+	asked, ok := errors.AsType[*verdict](err)
+	return ok && asked.outcome == Snoozed
+}
+
 // judge decides what becomes of a job whose handler has returned err after took.
 func (e *engine) judge(job *Job, record *shard.Record, err error, took time.Duration) (Outcome, shard.Ending) {
 	left := job.ctx.end()
@@ -82,6 +88,8 @@ func (e *engine) judge(job *Job, record *shard.Record, err error, took time.Dura
 	}
 	delay := min(max(asked.delay, 0), maxDuration)
 	switch {
+	case asked.outcome == Snoozed && asked.cause != nil:
+		return Snoozed, shard.SnoozedFor(delay, reason)
 	case asked.outcome == Snoozed:
 		return Snoozed, shard.Snoozed(delay)
 	case asked.outcome == Dropped:
