@@ -68,7 +68,7 @@ func (c chart) bars(results *report) (bars []figure) {
 }
 
 func (c chart) draw(bars []figure) string {
-	const width, left, longest, top, row, thickness = 680, 190, 410, 40, 30, 20
+	const width, left, longest, top, row, thickness = 680, 190, 400, 40, 30, 20
 	var most float64
 	for _, b := range bars {
 		most = max(most, b.Value)
