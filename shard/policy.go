@@ -13,7 +13,7 @@ import (
 )
 
 // maxCallTenants keeps control.lua to a few milliseconds when every tenant has jobs.
-const maxCallTenants = 256
+const maxCallTenants = 128
 
 var controlScript = loadScript("control")
 

@@ -95,19 +95,20 @@ func (s *Store) swap(ctx context.Context, version int64, text string, due int64)
 // nothing if that returns false. It returns settings that include the change.
 func (s *Store) amend(ctx context.Context, change func(*settings) (bool, error)) (*settings, error) {
 	c, err := s.settings(ctx)
-	for swapped := false; !swapped; {
-		if err != nil {
-			return nil, err
-		}
+	if err != nil {
+		return nil, err
+	}
+	for swapped, first := false, true; !swapped; first = false {
 		if changed, err := change(c); err != nil || !changed {
 			return c, err
 		}
-		c, swapped, err = s.swap(ctx, c.version, c.encode(), 0)
+		if c, swapped, err = s.swap(ctx, c.version, c.encode(), 0); err != nil && first {
+			return nil, err
+		} else if err != nil {
+			return nil, unknown{err} // The conflict may have been with this same change, sent twice.
+		}
 	}
-	if err == nil {
-		c, err = s.propagate(ctx, c)
-	}
-	if err != nil {
+	if c, err = s.propagate(ctx, c); err != nil {
 		return nil, unknown{fmt.Errorf("the change is stored, and consumers will take it to the shards that lack it: %w", err)}
 	}
 	return c, nil
@@ -129,19 +130,28 @@ func (s *Store) Tend(ctx context.Context) error {
 	return err
 }
 
+// reissue has the settings taken to the shards again, for one that has lost its data.
+func (s *Store) reissue(ctx context.Context) error {
+	c, err := s.settings(ctx)
+	if err == nil && c.version > 0 {
+		_, _, err = s.swap(ctx, c.version, c.encode(), 0)
+	}
+	return err
+}
+
 // propagate takes confirmed settings to every shard, and moves spread tenants on as far as their jobs allow.
 func (s *Store) propagate(ctx context.Context, c *settings) (*settings, error) {
 	for pass := 0; ; pass++ {
-		usage := make([][]usage, len(s.shards))
+		used := make([][]usage, len(s.shards))
 		err := s.Each(ctx, func(ctx context.Context, sh *Shard) (err error) {
-			usage[sh.index], err = sh.configure(ctx, c)
+			used[sh.index], err = sh.configure(ctx, c)
 			return err
 		})
 		if err != nil || pass == maxPasses {
 			return c, err
 		}
 		before := c.encode()
-		due := c.advance(usage, s.Now().UnixMicro(), pass == 0)
+		due := c.advance(used, s.Now().UnixMicro(), pass == 0)
 		text := c.encode()
 		if text == before {
 			text = ""

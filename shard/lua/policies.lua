@@ -8,7 +8,7 @@ if subject == 'one' then
   local ends = call('ZSCORE', home .. 'pauses', which)
   return { now, call('HGET', home .. 'policies', which) or '', ends and tonumber(ends) or 0 }
 end
-local scan = call('HSCAN', home .. 'policies', which, 'COUNT', '1000')
+local scan = call('HSCAN', home .. 'policies', which, 'COUNT', '500')
 local reply = { now, scan[1] }
 for i, value in ipairs(scan[2]) do reply[i + 2] = value end
 return reply
