@@ -157,7 +157,7 @@ func (r *rig) churn(w worker, processes, times int, end func(*child)) {
 
 func TestConsumersKilledAtAnyPoint(t *testing.T) {
 	r := newRig(t, harness.Options{})
-	stop := r.flow(r.q)
+	stop := all(r.flow(r.q), r.push())
 	r.churn(worker{Lease: shortLease}, 2, 15, func(c *child) { c.kill() })
 	stop()
 	r.expectNoneLost()
@@ -174,7 +174,7 @@ func TestCrashStraightAfterTheBlockingMoveStrandsNothing(t *testing.T) {
 func TestCleanStopsInARaceWithEnqueuesRepeatAndStrandNothing(t *testing.T) {
 	r := newRig(t, harness.Options{})
 	w := worker{Lease: 10 * harness.Patience} // recovery cannot hide a stranded job
-	stop := r.flow(r.q)
+	stop := all(r.flow(r.q), r.push())
 	for range 40 {
 		stopConsumer := r.consume(r.q, w)
 		time.Sleep(rand.N(150 * time.Millisecond))

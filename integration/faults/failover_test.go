@@ -2,9 +2,11 @@ package faults
 
 import (
 	"context"
+	"errors"
 	"testing"
 	"time"
 
+	"github.com/fairshard/fairshard"
 	"github.com/fairshard/fairshard/integration/harness"
 )
 
@@ -61,7 +63,7 @@ func TestPrimaryKilledUnderRunningJobs(t *testing.T) {
 	r.must(r.servers.Settle(r.ctx))
 	r.awaitFlow()
 	stop()
-	r.expectRepeats(r.expectNoneLost(), 16) // what two consumers can have in hand
+	r.expectRepeats(r.expectNoneLost(), 60) // what two consumers can have in hand, with a burst of instant jobs
 }
 
 func TestManualFailover(t *testing.T) {
@@ -129,4 +131,54 @@ func TestPrimaryFrozenOrCutOff(t *testing.T) {
 			r.expectNoneLost()
 		})
 	}
+}
+
+func TestErrorsTellRefusedFromOutcomeUnknown(t *testing.T) {
+	r := newRig(t, harness.Options{Topology: harness.Single, Replicas: 1})
+	primary := r.primaryOf(0)
+	enqueue := func() error {
+		ctx, cancel := context.WithTimeout(r.ctx, 2*time.Second)
+		defer cancel()
+		_, err := r.q.Enqueue(ctx, fairshard.Job{Tenant: r.tenants[0]})
+		return err
+	}
+
+	r.must(r.replicaOf(primary).Lag(r.ctx))
+	if err := enqueue(); !outcomeUnknown(err) {
+		t.Errorf("with a replica that does not confirm: got %v, want ErrUnknown", err)
+	}
+	r.awaitStats(1, 0, 0) // once, however often it was sent
+
+	// The first try may go out on a connection whose end has not been noticed, so it cannot be sure.
+	r.must(primary.Kill())
+	r.eventually(func() error {
+		if err := enqueue(); outcomeUnknown(err) || !errors.Is(err, fairshard.ErrUnavailable) {
+			return errors.Join(errors.New("with no server, want a refusal with ErrUnavailable"), err)
+		}
+		return nil
+	})
+}
+
+func TestPrimaryWithNoLiveReplicaSaysSoOrRefuses(t *testing.T) {
+	r := newRig(t, replicated)
+	strict, err := fairshard.Open(r.ctx, r.rdb, queueName, fairshard.Options{Confirmation: fairshard.RequireReplica})
+	r.must(err)
+	defer strict.Close()
+	send := func(q *fairshard.Queue) (fairshard.Receipt, error) {
+		n, job := r.job(task{Tenant: r.tenants[0]})
+		return r.send(q, n, job)
+	}
+	if receipt, err := send(strict); err != nil || receipt.Unreplicated {
+		t.Errorf("with a replica: got %+v, %v", receipt, err)
+	}
+
+	r.must(r.replicaOf(r.primaryOf(0)).Kill())
+	if receipt, err := send(r.q); err != nil || !receipt.Unreplicated {
+		t.Errorf("by default: got %+v, %v; want an unreplicated job", receipt, err)
+	}
+	if _, err := send(strict); !errors.Is(err, fairshard.ErrNoReplica) {
+		t.Errorf("with RequireReplica: got %v, want ErrNoReplica", err)
+	}
+	r.consume(r.q, worker{})
+	r.expectNoneLost()
 }

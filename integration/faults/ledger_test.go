@@ -11,10 +11,17 @@ import (
 // run is one execution of a job's handler.
 type run struct {
 	task       task
+	id         string
 	consumer   int
 	attempt    int
 	start, end time.Time // end is zero while it runs
 	outcome    outcome
+}
+
+func (r run) String() string {
+	const layout = "15:04:05.000"
+	return fmt.Sprintf("{job %d of %q, attempt %d in consumer %d, %s to %s, %s}",
+		r.task.N, r.task.Tenant, r.attempt, r.consumer, r.start.Format(layout), r.end.Format(layout), r.outcome)
 }
 
 type outcome string
@@ -30,6 +37,7 @@ const (
 // event is a handler's report of its start, or of its end if it has an outcome. All processes share one clock.
 type event struct {
 	Task    task
+	ID      string
 	Attempt int
 	Outcome outcome `json:",omitempty"`
 	At      time.Time
@@ -42,10 +50,13 @@ type ledger struct {
 	accepted map[int]time.Time // when the enqueue that succeeded began
 	errs     map[int]error     // for the enqueues that did not
 	runs     map[int][]*run
+	byTenant map[string][]*run // in the order reported
 }
 
 func newLedger() *ledger {
-	return &ledger{accepted: map[int]time.Time{}, errs: map[int]error{}, runs: map[int][]*run{}}
+	return &ledger{
+		accepted: map[int]time.Time{}, errs: map[int]error{}, runs: map[int][]*run{}, byTenant: map[string][]*run{},
+	}
 }
 
 func (l *ledger) issue() int {
@@ -70,7 +81,8 @@ func (l *ledger) record(consumer int, e event) {
 	defer l.mu.Unlock()
 	n := e.Task.N
 	if e.Outcome == running {
-		l.runs[n] = append(l.runs[n], &run{task: e.Task, consumer: consumer, attempt: e.Attempt, start: e.At})
+		r := &run{task: e.Task, id: e.ID, consumer: consumer, attempt: e.Attempt, start: e.At}
+		l.runs[n], l.byTenant[e.Task.Tenant] = append(l.runs[n], r), append(l.byTenant[e.Task.Tenant], r)
 		return
 	}
 	for _, r := range l.runs[n] {
@@ -110,6 +122,22 @@ func (l *ledger) where(match func(run) bool) (found []run) {
 }
 
 func (l *ledger) runsOf(n int) []run { return l.where(func(r run) bool { return r.task.N == n }) }
+
+func (l *ledger) runsBy(tenant string) []run {
+	return l.where(func(r run) bool { return r.task.Tenant == tenant })
+}
+
+// firstStart returns when the tenant first started a job that was enqueued after since, or the zero time.
+func (l *ledger) firstStart(tenant string, since time.Time) (first time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, r := range l.byTenant[tenant] {
+		if r.start.After(since) && l.accepted[r.task.N].After(since) && (first.IsZero() || r.start.Before(first)) {
+			first = r.start
+		}
+	}
+	return first
+}
 
 // tally is the ledger's balance. Its lists hold job numbers.
 type tally struct {

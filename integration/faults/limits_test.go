@@ -10,10 +10,6 @@ import (
 	"github.com/fairshard/fairshard/tenant"
 )
 
-func (r *rig) runsBy(tenant string) []run {
-	return r.where(func(run run) bool { return run.task.Tenant == tenant })
-}
-
 // expectAllPermits checks that an idle tenant can still run as many jobs at once as its cap allows, and no more.
 func (r *rig) expectAllPermits(name string, limit int) {
 	r.Helper()

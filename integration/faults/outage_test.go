@@ -1,7 +1,6 @@
 package faults
 
 import (
-	"sync"
 	"testing"
 	"time"
 
@@ -11,16 +10,15 @@ import (
 // together does the same to every node at once.
 func (r *rig) together(do func(*harness.Node) error) {
 	r.Helper()
-	nodes := r.servers.Nodes()
-	errs := make([]error, len(nodes))
-	var doing sync.WaitGroup
-	for i, n := range nodes {
-		doing.Go(func() { errs[i] = do(n) })
+	var steps []func()
+	for _, n := range r.servers.Nodes() {
+		steps = append(steps, func() {
+			if err := do(n); err != nil {
+				r.Error(err)
+			}
+		})
 	}
-	doing.Wait()
-	for _, err := range errs {
-		r.must(err)
-	}
+	all(steps...)()
 }
 
 // outages are the ways in which a whole cluster goes away and comes back.

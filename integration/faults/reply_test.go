@@ -137,10 +137,8 @@ func TestRepliesLostAtRandom(t *testing.T) {
 	q := r.openThrough(r.dropSome(10))
 	r.consume(q, worker{})
 	r.consume(q, worker{})
-	stop := r.flowOf(q, func(shard, i int) task {
-		return task{Tenant: r.tenants[shard], Work: 10 * time.Millisecond, Failures: i % 2}
-	})
-	r.awaitRuns(1000, "runs", func(run) bool { return true })
+	stop := all(r.flow(q), r.push())
+	r.awaitRuns(1500, "runs", func(run) bool { return true })
 	stop()
 	r.expectUnnoticed()
 }

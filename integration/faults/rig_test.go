@@ -1,13 +1,9 @@
 package faults
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"log/slog"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -142,7 +138,7 @@ func (r *rig) job(t task) (int, fairshard.Job) {
 	if err != nil {
 		panic(err)
 	}
-	return t.N, fairshard.Job{Tenant: t.Tenant, Key: t.Key, Payload: payload}
+	return t.N, fairshard.Job{Tenant: t.Tenant, Key: t.Key, Batch: t.Batch, Payload: payload}
 }
 
 // send enqueues job n, and notes the answer in the ledger.
@@ -164,19 +160,26 @@ func (r *rig) enqueue(t task) int {
 	return n
 }
 
-// enqueueMany adds copies of a task in one batch, which must be accepted.
-func (r *rig) enqueueMany(count int, t task) {
-	r.Helper()
+// sendMany enqueues copies of a task in one batch, and notes the answers in the ledger.
+func (r *rig) sendMany(q *fairshard.Queue, count int, t task) error {
 	numbers, jobs := make([]int, count), make([]fairshard.Job, count)
 	for i := range jobs {
 		numbers[i], jobs[i] = r.job(t)
 	}
+	ctx, cancel := context.WithTimeout(r.ctx, deadline)
+	defer cancel()
 	began := time.Now()
-	_, err := r.q.EnqueueBatch(r.ctx, jobs)
-	r.must(err)
-	for _, n := range numbers {
-		r.enqueued(n, began, nil)
+	receipts, err := q.EnqueueBatch(ctx, jobs)
+	for i, receipt := range receipts {
+		r.enqueued(numbers[i], began, receipt.Err)
 	}
+	return err
+}
+
+// enqueueMany adds copies of a task that must be accepted.
+func (r *rig) enqueueMany(count int, t task) {
+	r.Helper()
+	r.must(r.sendMany(r.q, count, t))
 }
 
 // repeat calls step(0), step(1) and so on in the background, with a pause between, until stop is called. Stop
@@ -195,216 +198,35 @@ func (r *rig) repeat(pause time.Duration, step func(i int)) (stop func()) {
 	return stop
 }
 
-// flow has one producer for each shard enqueue a short job every 25 ms, until stop is called.
+// flow enqueues until stop is called: a short job every 25 ms for each shard's tenant, of which some fail once, and
+// bursts of instant jobs, which consumers claim many to an entry.
 func (r *rig) flow(q *fairshard.Queue) (stop func()) {
-	return r.flowOf(q, func(shard, _ int) task { return task{Tenant: r.tenants[shard], Work: 10 * time.Millisecond} })
-}
-
-func (r *rig) flowOf(q *fairshard.Queue, next func(shard, i int) task) (stop func()) {
-	var stops []func()
-	for shard := range shards {
+	quick := r.tenantOn(0, "quick")
+	stops := []func(){r.repeat(250*time.Millisecond, func(int) { _ = r.sendMany(q, 40, task{Tenant: quick}) })}
+	for _, tenant := range r.tenants {
 		stops = append(stops, r.repeat(25*time.Millisecond, func(i int) {
-			n, job := r.job(next(shard, i))
+			n, job := r.job(task{Tenant: tenant, Work: 10 * time.Millisecond, Failures: i % 8 / 7})
 			_, _ = r.send(q, n, job) // the ledger has the error
 		}))
 	}
+	return all(stops...)
+}
+
+// push has another program add jobs with LPUSH until stop is called. No replica confirms them.
+func (r *rig) push() (stop func()) {
+	return r.repeat(20*time.Millisecond, func(i int) {
+		n, job := r.job(task{})
+		r.enqueued(n, time.Now(), r.rdb.LPush(r.ctx, shardKey(i%shards, "ready"), job.Payload).Err())
+	})
+}
+
+// all returns a function that calls the given ones at once, and waits for them.
+func all(steps ...func()) func() {
 	return func() {
-		var stopping sync.WaitGroup
-		for _, stop := range stops {
-			stopping.Go(stop)
+		var running sync.WaitGroup
+		for _, step := range steps {
+			running.Go(step)
 		}
-		stopping.Wait()
+		running.Wait()
 	}
-}
-
-func (w worker) withDefaults() worker {
-	w.Concurrency, w.Lease = cmp.Or(w.Concurrency, 8), cmp.Or(w.Lease, steadyLease)
-	return w
-}
-
-// consume runs a consumer in this process until stop is called. Stop returns when Run has.
-func (r *rig) consume(q *fairshard.Queue, w worker) (stop func()) {
-	id := int(r.consumers.Add(1))
-	ctx, cancel := context.WithCancel(r.ctx)
-	var running sync.WaitGroup
-	running.Go(func() {
-		log := slog.New(slog.NewTextHandler(&r.log, nil)).With("consumer", id)
-		if err := w.withDefaults().run(ctx, q, log, func(e event) { r.record(id, e) }); err != nil {
-			r.Errorf("consumer %d: %v", id, err)
-		}
-	})
-	stop = func() { cancel(); running.Wait() }
-	r.Cleanup(stop)
-	return stop
-}
-
-// child is a consumer in a process of its own.
-type child struct {
-	*harness.Child
-
-	id  int
-	rig *rig
-}
-
-// spawn starts a consumer process, and waits until it has opened the queue.
-func (r *rig) spawn(w worker) *child {
-	r.Helper()
-	c := &child{id: int(r.consumers.Add(1)), rig: r}
-	opts := r.servers.ClientOptions()
-	config := workerProcess{Worker: w.withDefaults(), Addrs: opts.Addrs, Cluster: opts.IsClusterMode, MasterName: opts.MasterName}
-	ready := make(chan struct{})
-	var err error
-	c.Child, err = workerRole.Start(config, func(line string) {
-		var e event
-		switch {
-		case line == readyLine:
-			close(ready)
-		case json.Unmarshal([]byte(line), &e) == nil:
-			r.record(c.id, e)
-		default:
-			fmt.Fprintf(&r.log, "%s consumer=%d\n", line, c.id)
-		}
-	})
-	r.must(err)
-	r.Cleanup(func() { c.kill() })
-	select {
-	case <-ready:
-	case <-c.Done():
-		r.Fatalf("consumer %d did not start: %v", c.id, c.Wait())
-	}
-	return c
-}
-
-// kill sends SIGKILL, and returns when it was sent. The child must not have crashed by itself, as it does on a race.
-func (c *child) kill() time.Time {
-	at := time.Now()
-	err := c.Kill()
-	if exit := c.Wait(); err != nil || exit != nil && exit.Error() != "signal: killed" {
-		c.rig.Errorf("consumer %d: %v", c.id, errors.Join(err, exit))
-	}
-	c.rig.died(c.id, at)
-	return at
-}
-
-// awaitRuns waits for at least count runs that match, and returns them in order of their start.
-func (r *rig) awaitRuns(count int, what string, match func(run) bool) (found []run) {
-	r.Helper()
-	r.eventually(func() error {
-		if found = r.where(match); len(found) < count {
-			return fmt.Errorf("saw %d of %d %s", len(found), count, what)
-		}
-		return nil
-	})
-	return found
-}
-
-// awaitBusy waits until the child is running count jobs.
-func (c *child) awaitBusy(count int) []run {
-	c.rig.Helper()
-	return c.rig.awaitRuns(count, "jobs running in the child", func(r run) bool { return r.consumer == c.id && r.outcome == running })
-}
-
-// awaitWork waits until the tenant starts a job that was enqueued after since, and returns how long after that was.
-func (r *rig) awaitWork(tenant string, since time.Time) time.Duration {
-	r.Helper()
-	return r.awaitRuns(1, "new jobs of "+tenant, func(run run) bool {
-		return run.task.Tenant == tenant && r.accepted[run.task.N].After(since)
-	})[0].start.Sub(since)
-}
-
-// awaitFlow waits until every shard has taken and started a new job.
-func (r *rig) awaitFlow() {
-	r.Helper()
-	now := time.Now()
-	for _, tenant := range r.tenants {
-		r.awaitWork(tenant, now)
-	}
-}
-
-// awaitStats waits until the queue holds just so many jobs.
-func (r *rig) awaitStats(waiting, running, dead int64) {
-	r.Helper()
-	r.eventually(func() error {
-		s, err := r.q.Stats(r.ctx)
-		if err == nil && (s.Waiting != waiting || s.Running != running || s.Scheduled != 0 || s.Dead != dead) {
-			return fmt.Errorf("the queue has %+v; want %d waiting, %d running and %d dead", s, waiting, running, dead)
-		}
-		return err
-	})
-}
-
-// expectNoneLost waits for the queue to drain, and checks that every accepted job succeeded and no refused one ran.
-func (r *rig) expectNoneLost() tally {
-	r.Helper()
-	r.awaitStats(0, 0, 0)
-	var t tally
-	harness.Eventually(r, 5*time.Second, func() error { // a child's last reports may be on their way
-		if t = r.tally(); len(t.missing) > 0 {
-			return fmt.Errorf("the queue is empty, and %d accepted jobs are lost, among them %v", len(t.missing), some(t.missing))
-		}
-		return nil
-	})
-	if t.accepted == 0 {
-		r.Error("no job was accepted")
-	}
-	if len(t.phantoms) > 0 {
-		r.Errorf("jobs %v ran after being refused, the first with: %v", some(t.phantoms), r.errs[t.phantoms[0]])
-	}
-	return t
-}
-
-// expectUnnoticed is expectNoneLost, and also checks that no job was repeated and no enqueue failed.
-func (r *rig) expectUnnoticed() {
-	r.Helper()
-	t := r.expectNoneLost()
-	r.expectRepeats(t, 0)
-	if len(t.errs) > 0 {
-		r.Errorf("%d enqueues failed: %v", len(t.errs), errors.Join(some(t.errs)...))
-	}
-}
-
-func (r *rig) expectRepeats(t tally, most int) {
-	r.Helper()
-	if len(t.repeated) > most {
-		r.Errorf("%d jobs were repeated, want at most %d; the first: %+v", len(t.repeated), most, r.runsOf(t.repeated[0]))
-	}
-}
-
-func (r *rig) expectWithin(what string, took, limit time.Duration) {
-	r.Helper()
-	r.Logf("%s took %v", what, took.Round(time.Millisecond))
-	if took > limit {
-		r.Errorf("%s took longer than %v", what, limit)
-	}
-}
-
-func timed(do func()) time.Duration {
-	start := time.Now()
-	do()
-	return time.Since(start)
-}
-
-func outcomeUnknown(err error) bool { return errors.Is(err, fairshard.ErrUnknown) }
-
-// journal collects consumers' logs.
-type journal struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (j *journal) Write(p []byte) (int, error) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.text.Write(p)
-}
-
-func (j *journal) String() string {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.text.String()
-}
-
-func (j *journal) tail() string {
-	text := j.String()
-	return text[max(0, len(text)-3000):]
 }

@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -34,6 +35,7 @@ type task struct {
 	N        int
 	Tenant   string        `json:",omitempty"`
 	Key      string        `json:",omitempty"`
+	Batch    string        `json:",omitempty"`
 	Work     time.Duration `json:",omitempty"`
 	Failures int           `json:",omitempty"` // attempts that fail before one succeeds
 	Poison   bool          `json:",omitempty"` // kills its process
@@ -56,11 +58,14 @@ type worker struct {
 // run consumes until ctx ends.
 func (w worker) run(ctx context.Context, q *fairshard.Queue, log *slog.Logger, report func(event)) error {
 	handle := func(ctx context.Context, job *consumer.Job) error {
-		e := event{Attempt: job.Attempt, At: time.Now()}
+		e := event{ID: job.ID, Attempt: job.Attempt, At: time.Now()}
 		if err := json.Unmarshal(job.Payload, &e.Task); err != nil {
 			panic(fmt.Sprintf("job %s has the payload %q", job.ID, job.Payload))
 		}
 		e.Task.Padding = ""
+		if tick, err := time.Parse(time.RFC3339, job.Headers[fairshard.HeaderTick]); err == nil {
+			e.Task.N = int(tick.Unix()) // far above any number that the ledger issues
+		}
 		report(e)
 		e.Outcome = w.work(ctx, e)
 		e.At = time.Now()
@@ -140,3 +145,72 @@ var workerRole = harness.Role[workerProcess]{Name: "worker", Run: func(ctx conte
 }}
 
 const readyLine = "ready"
+
+func (w worker) withDefaults() worker {
+	w.Concurrency, w.Lease = cmp.Or(w.Concurrency, 8), cmp.Or(w.Lease, steadyLease)
+	return w
+}
+
+// consume runs a consumer in this process until stop is called. Stop returns when Run has.
+func (r *rig) consume(q *fairshard.Queue, w worker) (stop func()) {
+	id := int(r.consumers.Add(1))
+	ctx, cancel := context.WithCancel(r.ctx)
+	var running sync.WaitGroup
+	running.Go(func() {
+		log := slog.New(slog.NewTextHandler(&r.log, nil)).With("consumer", id)
+		if err := w.withDefaults().run(ctx, q, log, func(e event) { r.record(id, e) }); err != nil {
+			r.Errorf("consumer %d: %v", id, err)
+		}
+	})
+	stop = func() { cancel(); running.Wait() }
+	r.Cleanup(stop)
+	return stop
+}
+
+// child is a consumer in a process of its own.
+type child struct {
+	*harness.Child
+
+	id  int
+	rig *rig
+}
+
+// spawn starts a consumer process, and waits until it has opened the queue.
+func (r *rig) spawn(w worker) *child {
+	r.Helper()
+	c := &child{id: int(r.consumers.Add(1)), rig: r}
+	opts := r.servers.ClientOptions()
+	config := workerProcess{Worker: w.withDefaults(), Addrs: opts.Addrs, Cluster: opts.IsClusterMode, MasterName: opts.MasterName}
+	ready := make(chan struct{})
+	var err error
+	c.Child, err = workerRole.Start(config, func(line string) {
+		var e event
+		switch {
+		case line == readyLine:
+			close(ready)
+		case json.Unmarshal([]byte(line), &e) == nil:
+			r.record(c.id, e)
+		default:
+			fmt.Fprintf(&r.log, "%s consumer=%d\n", line, c.id)
+		}
+	})
+	r.must(err)
+	r.Cleanup(func() { c.kill() })
+	select {
+	case <-ready:
+	case <-c.Done():
+		r.Fatalf("consumer %d did not start: %v", c.id, c.Wait())
+	}
+	return c
+}
+
+// kill sends SIGKILL, and returns when it was sent. The child must not have crashed by itself, as it does on a race.
+func (c *child) kill() time.Time {
+	at := time.Now()
+	err := c.Kill()
+	if exit := c.Wait(); err != nil || exit != nil && exit.Error() != "signal: killed" {
+		c.rig.Errorf("consumer %d: %v", c.id, errors.Join(err, exit))
+	}
+	c.rig.died(c.id, at)
+	return at
+}
