@@ -43,7 +43,8 @@ func (s *Store) SetCron(ctx context.Context, cron *Cron) error {
 	}
 	sh, version := s.Home(cron.Record.Tenant), randomName(13)
 	for after := s.Now(); !after.IsZero(); {
-		args := append(s.arguments(6), cronID(cron.Record.Tenant, cron.Name), cron.Spec, cron.Zone, cron.Record.Encode(), version)
+		args := append(s.arguments(7), cronID(cron.Record.Tenant, cron.Name), cron.Spec, cron.Zone, cron.Record.Encode(), version)
+		args.number(after.UnixMicro())
 		args.number(schedule.Next(after.Truncate(time.Second), after).UnixMicro())
 		r, err := sh.write(ctx, cronSetScript, args)
 		if err != nil {

@@ -36,6 +36,13 @@ func Snoozed(delay time.Duration) Ending {
 	return Ending{mark: 's', first: strconv.FormatInt(delay.Microseconds(), 10)}
 }
 
+// SnoozedFor is like [Snoozed], and leaves the reason as the job's last error.
+func SnoozedFor(delay time.Duration, reason string) Ending {
+	ending := Snoozed(delay)
+	ending.second = clip(reason)
+	return ending
+}
+
 // Deferred is like [Snoozed] for a job that was never started, which therefore stays a suspect if it is one.
 func Deferred(delay time.Duration) Ending {
 	return Ending{mark: 'w', first: strconv.FormatInt(delay.Microseconds(), 10)}
