@@ -157,7 +157,7 @@ func (r *run) audit() {
 	r.auditBatches()
 	for key, expires := range d.expiring {
 		kind, _, _ := strings.Cut(key, ":")
-		if expires && !slices.Contains([]string{"rest", "sent", "id", "ended", "result", "pauses", "batch"}, kind) {
+		if expires && !slices.Contains([]string{"rest", "sent", "acted", "id", "ended", "result", "pauses", "batch"}, kind) {
 			r.Fatalf("%q expires", key)
 		}
 	}

@@ -106,6 +106,7 @@ func (r *run) exchange(c *consumer, k call) {
 	r.finishBatches()
 	r.learnRefs(d)
 	r.promote()
+	r.seen["expired"] += r.expireDead()
 
 	held := maps.Clone(k.request.Held)
 	if held == nil {

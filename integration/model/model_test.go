@@ -79,6 +79,7 @@ type model struct {
 	pushed   []*job
 	plans    map[string]tenant.Policy
 	pause    int
+	deadAge  int
 	totals   shard.Stats
 
 	returning []*job
@@ -179,6 +180,16 @@ func (m *model) promote() {
 	for _, j := range jobs {
 		m.queue(j)
 	}
+}
+
+func (m *model) expireDead() (expired int) {
+	for _, j := range m.in(shard.Dead) {
+		if m.deadAge > 0 && j.ended+m.deadAge <= m.now {
+			m.finish(j, shard.Dead, j.record.Error)
+			expired++
+		}
+	}
+	return expired
 }
 
 func without(jobs []*job, j *job) []*job {

@@ -50,6 +50,10 @@ func (r *run) operations(t *rapid.T) map[string]func(*rapid.T) {
 	optional("policy", 2, r.drawPolicy)
 	optional("plan", 1, r.drawPlan)
 	optional("pause", 1, r.drawPause)
+	optional("dead age", 1, func(t *rapid.T) {
+		r.deadAge = pick(t, "age", 0, 2, 12)
+		r.must(r.shard.SetDeadMaxAge(r.ctx, span(r.deadAge)))
+	})
 	optional("batch", 2, r.drawBatch)
 	return operations
 }

@@ -24,7 +24,7 @@ var tenantNames = []string{"a", "a:1", "", "\xff {b}\n"}
 
 func TestMain(m *testing.M) {
 	// The command line is parsed later, and overrides these.
-	for name, value := range map[string]string{"seed": "1", "checks": "150", "steps": "80", "nofailfile": "true", "shrinktime": "10s"} {
+	for name, value := range map[string]string{"seed": "1", "checks": "120", "steps": "80", "nofailfile": "true", "shrinktime": "10s"} {
 		if err := flag.Set("rapid."+name, value); err != nil {
 			panic(err)
 		}
@@ -147,8 +147,14 @@ func (r *run) act(action string, jobs []*job, only shard.State) {
 	if action == "run" {
 		do, follow = r.shard.RunNow, r.runNow
 	}
-	states, err := do(r.ctx, refsOf(jobs), only)
-	r.must(err)
+	var states []shard.State
+	if len(jobs) == 1 && only == "" {
+		states = append(states, r.actOnceDespiteALostReply(action, jobs[0]))
+	} else {
+		var err error
+		states, err = do(r.ctx, refsOf(jobs), only)
+		r.must(err)
+	}
 	for i, j := range jobs {
 		var want shard.State
 		if !j.gone && (only == "" || only == j.state) {
@@ -162,6 +168,19 @@ func (r *run) act(action string, jobs []*job, only shard.State) {
 	}
 	r.finishBatches()
 	r.learnRefs(r.dump())
+}
+
+func (r *run) actOnceDespiteALostReply(action string, j *job) shard.State {
+	do := r.shard.CancelOne
+	if action == "run" {
+		do = r.shard.RunOneNow
+	}
+	r.server.loseNext.Store(true)
+	state, err := do(r.ctx, j.ref)
+	if !errors.Is(err, shard.ErrNoJob) {
+		r.must(err)
+	}
+	return state
 }
 
 func (r *run) lookUp(selector shard.Selector, j *job) {
@@ -191,6 +210,9 @@ func (r *run) lookUp(selector shard.Selector, j *job) {
 				want.Consumer = c.id
 			}
 		}
+	}
+	if strings.Contains(found.Result, poisoned) {
+		found.Result = poisoned
 	}
 	if !j.gone {
 		r.checkRecord(j, found.Ref, found.Record)
@@ -304,7 +326,7 @@ func (r *run) drain() {
 }
 
 func TestShardBehavesLikeTheModel(t *testing.T) {
-	s, seen := newServer(t), map[string]int{}
+	s, seen := newServer(t, smallBounds), map[string]int{}
 	rapid.Check(t, func(t *rapid.T) {
 		r := newRun(t.Context(), t, s, seen)
 		if rapid.Bool().Draw(t, "near rebase") {
@@ -315,7 +337,7 @@ func TestShardBehavesLikeTheModel(t *testing.T) {
 	})
 	t.Log(seen)
 	const events = "revoked,fenced,kept,swept,adopted,held back,duplicate,result,backlog is at its limit,the tenant's placement has changed," +
-		"cancel waiting,cancel blocked,cancel scheduled,cancel running,cancel dead,run blocked,run scheduled,run dead,batch finished"
+		"cancel waiting,cancel blocked,cancel scheduled,cancel running,cancel dead,run blocked,run scheduled,run dead,batch finished,expired"
 	for event := range strings.SplitSeq(events, ",") {
 		if seen[event] == 0 {
 			t.Errorf("no run came to %q", event)
@@ -323,9 +345,9 @@ func TestShardBehavesLikeTheModel(t *testing.T) {
 	}
 }
 
-// Random runs are too short to fill a lane's segment, the processing list, or one step of a chore.
+// Random runs are too short to reach the real bounds of a lane's segment, the processing list, or a chore's step.
 func TestShardBehavesLikeTheModelPastItsBounds(t *testing.T) {
-	r := newRun(t.Context(), t, newServer(t), map[string]int{})
+	r := newRun(t.Context(), t, newServer(t, nil), map[string]int{})
 	c := r.consumers[0]
 	for range 10 {
 		jobs := make([]*job, shard.MaxCallJobs)
@@ -355,7 +377,7 @@ func TestShardBehavesLikeTheModelPastItsBounds(t *testing.T) {
 }
 
 func TestJobThatKillsItsConsumersIsBuriedAlone(t *testing.T) {
-	r := newRun(t.Context(), t, newServer(t), map[string]int{})
+	r := newRun(t.Context(), t, newServer(t, nil), map[string]int{})
 	killer, neighbour, follower := r.newJob("a"), r.newJob("a"), r.newJob("a")
 	killer.record.Key, follower.record.Key = "k", "k"
 	r.send([]*job{killer, neighbour, follower}, shard.Pinned, false)

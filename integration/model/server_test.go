@@ -25,6 +25,9 @@ const (
 	testClock = "{ call('GET', '" + clockKey + "'), 0 }"
 )
 
+// smallBounds lets short runs fill a lane's segments and the processing list.
+var smallBounds = map[string]string{"SEGMENT = 8192": "SEGMENT = 3", "1000 - call('LLEN', key.processing)": "4 - call('LLEN', key.processing)"}
+
 // passTime sets the scripts' clock, and ages the keys that expire by as much.
 var passTime = redis.NewScript(`
 redis.call('SET', KEYS[1], ARGV[1])
@@ -39,13 +42,15 @@ type server struct {
 	rdb    redis.UniversalClient
 	client *cluster.Client
 
-	digests  sync.Map    // of each script as written, to that of the script as sent
-	loseNext atomic.Bool // cut the connection in place of the next script's reply
+	swaps    map[string]string // further text to replace in scripts
+	swapped  sync.Map          // those of the swaps that some script had
+	digests  sync.Map          // of each script as written, to that of the script as sent
+	loseNext atomic.Bool       // cut the connection in place of the next script's reply
 }
 
-func newServer(t *testing.T) *server {
+func newServer(t *testing.T, swaps map[string]string) *server {
 	servers := harness.New(t, harness.Options{Topology: harness.Single})
-	s := &server{rdb: servers.Client(t)}
+	s := &server{rdb: servers.Client(t), swaps: swaps}
 	options := servers.ClientOptions()
 	options.Dialer = func(ctx context.Context, network, addr string) (net.Conn, error) {
 		conn, err := new(net.Dialer).DialContext(ctx, network, addr)
@@ -57,7 +62,14 @@ func newServer(t *testing.T) *server {
 	var err error
 	s.client, err = cluster.New(harness.Connect(t, options))
 	harness.Must(t, err)
-	t.Cleanup(func() { s.client.Close() })
+	t.Cleanup(func() {
+		s.client.Close()
+		for text := range swaps {
+			if _, found := s.swapped.Load(text); !found {
+				t.Errorf("no script has %q", text)
+			}
+		}
+	})
 	return s
 }
 
@@ -98,6 +110,12 @@ func (w *wire) rewrite(words [][]byte) error {
 			return errors.New("a script does not read the clock as the model expects")
 		}
 		sent := bytes.Replace(words[1], []byte(realClock), []byte(testClock), 1)
+		for text, replacement := range w.server.swaps {
+			if bytes.Contains(sent, []byte(text)) {
+				sent = bytes.ReplaceAll(sent, []byte(text), []byte(replacement))
+				w.server.swapped.Store(text, true)
+			}
+		}
 		w.server.digests.Store(digest(words[1]), digest(sent))
 		words[1] = sent
 	case "EVALSHA":
