@@ -35,7 +35,7 @@ func startServers(ctx context.Context, say func(string)) (servers, error) {
 		if err != nil {
 			return servers{}, fmt.Errorf("start miniredis: %w", err)
 		}
-		return servers{addrs: []string{mini.Addr()}, close: mini.Close, shards: 2, flood: 4_000}, nil
+		return servers{addrs: []string{mini.Addr()}, close: mini.Close, shards: 2, flood: 6_000}, nil
 	}
 	say("Starting a real Redis Cluster of three primaries, with " + filepath.Base(path) + ".")
 	cluster, err := localredis.StartCluster(ctx, localredis.Options{})

@@ -113,7 +113,7 @@ func Moment(t time.Time) string {
 func Bar(fraction float64, columns int) string {
 	filled := 0
 	if fraction > 0 {
-		filled = min(max(int(fraction*float64(columns)+0.5), 1), columns)
+		filled = min(max(int(fraction*float64(columns)), 1), columns)
 	}
 	return strings.Repeat("█", filled) + strings.Repeat("·", columns-filled)
 }
