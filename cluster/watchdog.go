@@ -22,6 +22,8 @@ const (
 	slowLink = 128 << 10
 )
 
+var started = time.Now()
+
 func ticksIn(d time.Duration) ticks { return ticks(d/tick) + 1 }
 
 // activity is what a round of the watchdog saw.
@@ -33,13 +35,15 @@ type activity struct {
 
 // watch runs for as long as any connection is open.
 func (c *Client) watch() {
-	ticker := time.NewTicker(tick)
-	defer ticker.Stop()
+	// Waking is most of an idle Client's cost, so those of one process wake together.
+	timer := time.NewTimer(tick - time.Since(started)%tick)
+	defer timer.Stop()
 	for {
 		select {
 		case <-c.ctx.Done():
 			return
-		case <-ticker.C:
+		case <-timer.C:
+			timer.Reset(tick - time.Since(started)%tick)
 		}
 		seen := c.patrol()
 		if !seen.open {

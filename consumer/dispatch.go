@@ -74,7 +74,7 @@ func (e *engine) offerRoom(now time.Duration) (full bool) {
 		if l == nil {
 			return room < shard.Worker
 		}
-		offer := e.sizeOffer(l, room)
+		offer := e.sizeOffer(l, room, now)
 		if offer == 0 {
 			return true
 		}
@@ -95,7 +95,7 @@ func (e *engine) nextLink() *link {
 }
 
 // sizeOffer returns how much of the room to offer a link, or 0 if it is better to wait for more.
-func (e *engine) sizeOffer(l *link, room int) int {
+func (e *engine) sizeOffer(l *link, room int, now time.Duration) int {
 	least, batch := shard.Worker, shard.Worker
 	if standing := l.standing(); standing.Runnable() {
 		least = l.nextLoad
@@ -103,6 +103,10 @@ func (e *engine) sizeOffer(l *link, room int) int {
 		batch = max(batch, e.options.Concurrency*(shard.Worker-l.nextLoad)/4)
 		if standing == tenant.Busy && !l.rung && (e.offered > 0 || e.waiting.runs > 0) {
 			least = max(least, min(batch, e.options.Concurrency*shard.Worker/4))
+		}
+		// In a pool of thousands, workers come free faster than it is worth calling for each.
+		if standing == tenant.Busy && now-l.calledAt < minTick {
+			least = max(least, e.options.Concurrency*shard.Worker/256)
 		}
 	}
 	if room < least {

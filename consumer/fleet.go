@@ -153,7 +153,7 @@ func (s *source) plan() (crowded []int, period time.Duration) {
 	return crowded, 700 * time.Millisecond
 }
 
-// adopt takes up the shards that others have found crowded, and any that have become this consumer's to watch.
+// adopt takes up the shards that others have found crowded, and watches those that are now this consumer's to.
 func (s *source) adopt(crowded []int, now time.Duration) {
 	if !s.introduced {
 		s.introduced = true
@@ -167,6 +167,9 @@ func (s *source) adopt(crowded []int, now time.Duration) {
 		}
 	}
 	for _, l := range s.links {
+		if l.watching && !s.watches(l) {
+			l.relieve()
+		}
 		l.watchIfIdle()
 	}
 }

@@ -86,7 +86,9 @@ func (e *engine) retire(r *run, now time.Duration) {
 	e.shares.Charge(l.source.index, settlement.Correction)
 	l.addReport(report{Settlement: settlement, order: r.order, onTrial: onTrial}, now)
 	// Settling may let a job run: one behind a limit or a key, or one of these that goes back.
-	if started && (r.limiting || (headroom || settlement.Endings != nil) && !l.standing().Runnable()) {
+	// In a large fleet, the call may as well try for the next job: no other shard is known to be a better bet.
+	if started && (r.limiting || l.source.large() && l.standing().Runnable() ||
+		(headroom || settlement.Endings != nil) && !l.standing().Runnable()) {
 		l.ring(now)
 	}
 }

@@ -48,6 +48,7 @@ type link struct {
 
 	// When to call next.
 	rung, watching          bool
+	relieve                 context.CancelFunc // ends the watcher's wait
 	visitAt, dueAt, renewAt time.Duration
 	retryAt, backoff        time.Duration
 	sparedAt                time.Duration // when the shard last refused a call for migrating
@@ -65,7 +66,7 @@ func newLink(s *source, sh *shard.Shard) *link {
 	l := &link{
 		source: s, shard: sh, claimer: sh.NewClaimer(s.engine.id), idStem: shard.JobID(sh.Index(), ""),
 		wake: make(chan struct{}, 1), rearm: make(chan struct{}, 1), runs: map[*run]struct{}{},
-		nextLoad: shard.Worker, visitAt: never, dueAt: never, renewAt: never,
+		relieve: func() {}, nextLoad: shard.Worker, visitAt: never, dueAt: never, renewAt: never,
 	}
 	l.timer = stoppedTimer(func() { signal(l.wake) })
 	return l
@@ -116,7 +117,7 @@ func (l *link) begin(offer int, now time.Duration) {
 		l.rung, s.rung = false, remove(s.rung, l)
 	}
 	if offer > 0 {
-		l.advance = min(l.nextCost, maxAdvance) * time.Duration(min(offer/max(l.nextLoad, 1), shard.MaxCallJobs))
+		l.advance = min(l.nextCost, maxAdvance) * time.Duration(max(1, offer/max(l.nextLoad, shard.Worker/16)))
 		e.shares.Charge(s.index, l.advance)
 		e.offered += offer
 		s.claiming++
@@ -247,6 +248,8 @@ func (l *link) watchIfIdle() {
 // it is by a full Redis, this becomes polling.
 func (l *link) watch(ctx context.Context) {
 	e := l.source.engine
+	turn, relieve := context.WithCancel(ctx)
+	relieve() // The first wait makes one that the fleet can end.
 	for {
 		select {
 		case <-ctx.Done():
@@ -255,9 +258,15 @@ func (l *link) watch(ctx context.Context) {
 		}
 		e.mu.Lock()
 		patrol := l.source.patrol()
+		if turn.Err() != nil {
+			turn, l.relieve = context.WithCancel(ctx)
+		}
 		e.mu.Unlock()
 		began := e.now()
-		if _, err := l.shard.Wait(ctx, patrol); err != nil && !pause(ctx, errorPause-(e.now()-began)) || ctx.Err() != nil {
+		if _, err := l.shard.Wait(turn, patrol); err != nil {
+			pause(ctx, errorPause-(e.now()-began))
+		}
+		if ctx.Err() != nil {
 			return
 		}
 		e.update(func(now time.Duration) {

@@ -59,7 +59,7 @@ func (s *source) nextLink() *link {
 func (s *source) slack() time.Duration {
 	slack := 2 * s.engine.horizon()
 	if s.large() {
-		slack = max(slack, time.Duration(s.fleet.Size)*2*time.Millisecond)
+		slack = max(slack, time.Duration(s.fleet.Size)*4*time.Millisecond)
 	}
 	return slack * time.Duration(s.engine.options.Concurrency)
 }

@@ -65,7 +65,7 @@ type Run struct {
 type Response struct {
 	Report tenant.Report
 	Runs   []Run
-	// NextCost and NextLoad are the likely time and room of the job that is next in turn.
+	// NextCost and NextLoad are the likely time and room of the run that is next in turn.
 	NextCost time.Duration
 	NextLoad int
 	// Surcharge is worker time billed for room that the runs were too quick to fill.

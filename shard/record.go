@@ -11,7 +11,8 @@ import (
 // head, numbers are big-endian, times are milliseconds in six bytes, and a text has a two-byte length.
 //
 //	head: version, lane, linked, progress, trial, counted, losses, strikes (a byte each), attempts (2), ready, error,
-//	      tenant; if linked > 0: key, ID, batch; if linked > 1: dedupe window, result retention
+//	      tenant; if linked > 0: the lengths of key, ID and batch, then their bytes; if linked > 1: dedupe window,
+//	      result retention
 //	tail: enqueued, extras (a byte); if extras is 1: kind, max attempts (2), timeout, deadline, header count (2),
 //	      each header's name and value; then the payload
 const (
@@ -85,7 +86,10 @@ func (r *Record) Encode() string {
 	b := append(make([]byte, 0, size), recordVersion, byte(2-r.Priority), linkage, 0, 0, 0, 0, 0, 0, 0)
 	b = appendText(appendText(appendTime(b, r.Ready), ""), r.Tenant)
 	if linkage > 0 {
-		b = appendText(appendText(appendText(b, r.Key), r.CallerID), r.Batch)
+		for _, text := range [...]string{r.Key, r.CallerID, r.Batch} {
+			b = binary.BigEndian.AppendUint16(b, uint16(len(text)))
+		}
+		b = append(append(append(b, r.Key...), r.CallerID...), r.Batch...)
 	}
 	if linkage > 1 {
 		b = appendDuration(appendDuration(b, r.DedupeFor), r.KeepResult)
@@ -138,7 +142,8 @@ func (r *Record) Decode(record string) error {
 	in := recordReader{rest: record[8:]}
 	r.Attempts, r.Ready, r.Error, r.Tenant = in.short(), in.time(), in.text(), in.text()
 	if linkage > 0 {
-		r.Key, r.CallerID, r.Batch = in.text(), in.text(), in.text()
+		key, id, batch := in.short(), in.short(), in.short()
+		r.Key, r.CallerID, r.Batch = in.take(key), in.take(id), in.take(batch)
 	}
 	if linkage > 1 {
 		r.DedupeFor, r.KeepResult = in.duration(), in.duration()

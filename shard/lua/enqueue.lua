@@ -1,7 +1,8 @@
 -- enqueue stores a producer's numbered batch once, however often it is sent. O(jobs).
 -- Arguments: producer, sequence number, the tenants, then groups of: tenant's position, route, lane, count, jobs.
--- A job is a reference and a record, and a group's jobs are on one page. In lane 0 (linked or delayed jobs) a time follows: a delay, or if negative, the
--- moment to run at. Replies the time, then for each job that was not stored: its position, the reason, a detail.
+-- A job is a reference and a record, and a group's jobs are on one page. In lane 0 (linked or delayed jobs) a time
+-- follows: a delay, or if negative, the moment to run at.
+-- Replies the time, then for each job that was not stored: its position, the reason, a detail.
 --#include commit
 local receipt_key, sequence = home .. 'sent:' .. next_text(), next_text()
 local REMEMBER = '600000'

@@ -43,7 +43,7 @@ local function append_runs(reply, runs, refs)
   for _, run in ipairs(runs) do
     local t = run.tenant
     reply[at + 1], reply[at + 2], reply[at + 3] = run.entry, run.cost, run.load
-    reply[at + 4], at = (t.policy.concurrency < NEVER or t.blocked > 0) and 1 or 0, at + 4
+    reply[at + 4], at = (t.policy.concurrency < NEVER or (t.blocked > 0 and t.waiting == 0)) and 1 or 0, at + 4
   end
   read_records(refs, reply, at)
   for _, run in ipairs(runs) do
@@ -76,12 +76,13 @@ local function exchange(offer)
   place_tenants()
 
   local due = min(sweep_at, meta.due > 0 and meta.due or NEVER, meta.paused > now and meta.paused or NEVER)
-  local standing, lead, estimate, load = runnable() and 'held' or 'idle', 0, 0, 1000
+  local standing, lead, next_cost, next_load = runnable() and 'held' or 'idle', 0, 0, 1000
   if upcoming and runnable() then
     standing, lead = upcoming.place == FRESH and 'fresh' or 'busy', upcoming.tag - meta.clock
-    estimate, load = expect(upcoming, offer.horizon)
+    local estimate, count = plan_run(upcoming, upcoming.waiting, offer)
+    next_cost, next_load = count * estimate, load_of(count * estimate, offer.horizon)
   end
-  local reply = { now, standing, lead, meta.clock - granted, estimate, math.ceil(load), surcharge,
+  local reply = { now, standing, lead, meta.clock - granted, next_cost, next_load, surcharge,
     more_pushed and 0 or due < NEVER and max(0, due - now) or -1, adopted }
   append_list(reply, lost)
   append_list(reply, meta.cancelling > 0 and call('SMEMBERS', home .. 'cancelling') or {})

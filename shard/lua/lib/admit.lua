@@ -2,17 +2,32 @@
 -- schedule or into a lane.
 --#include record
 --#include commit
-local scheduling, lines_held, batches = {}, {}, {}
+local scheduling, lines, batches, admitting = {}, {}, {}, {}
+local HELD = true -- in lines: the key is held, and no job has yet joined its line
 
--- The length keeps ('ab', 'c') apart from ('a', 'bc').
-local function scoped(kind, name, text) return home .. kind .. #name .. ':' .. name .. ':' .. text end
+-- The length keeps ('ab', 'c') apart from ('a', 'bc'). Lua is slow to turn it into text, so that is done once.
+local scopes = {}
+
+local function scoped(kind, name, text)
+  if not scopes[name] then scopes[name] = #name .. ':' .. name .. ':' end
+  return home .. kind .. scopes[name] .. text
+end
 
 -- member is how a job appears in the scheduled and dead sorted sets.
 local function member(ref, lane, name) return ref .. char(48 + lane) .. name end
 
+-- flush_schedule writes the jobs that have been scheduled or put in a line.
 local function flush_schedule()
-  call_each('ZADD', key.scheduled, scheduling)
-  scheduling = {}
+  if scheduling[1] then
+    call_each('ZADD', key.scheduled, scheduling)
+    scheduling = {}
+  end
+  if next(lines) then
+    for line, followers in pairs(lines) do
+      if followers ~= HELD then call_each('ZADD', line, followers) end
+    end
+    lines = {}
+  end
 end
 
 local function queue_at(t, ref, lane, due)
@@ -28,12 +43,18 @@ end
 local function join_line(t, job, due)
   if job.key ~= '' then
     local line = scoped('line:', t.name, job.key)
-    local first = not lines_held[line] and call('ZADD', line, '9007199254740992', '') == 1
-    lines_held[line] = true
-    if not first then
-      meta.order, t.blocked = meta.order + 1, t.blocked + 1
-      return call('ZADD', line, int(meta.order), member(job.ref, job.lane, due > now and '+' or ''))
+    local followers = lines[line]
+    if followers or call('ZADD', line, '9007199254740992', '') == 0 then
+      if not followers or followers == HELD then
+        followers = {}
+        lines[line] = followers
+      end
+      local count, order = #followers, meta.order + 1
+      followers[count + 1], followers[count + 2] = int(order), member(job.ref, job.lane, due > now and '+' or '')
+      meta.order, t.blocked = order, t.blocked + 1
+      return
     end
+    lines[line] = HELD
   end
   queue_at(t, job.ref, job.lane, due)
 end
@@ -55,7 +76,7 @@ end
 -- admit stores a job that becomes ready at due. It returns nothing, or why not: 'duplicate' and the reference that
 -- has the ID, 'batch' if its batch is not open, or 'full' if the tenant's backlog has reached limit.
 local function admit(t, ref, record, due, limit)
-  local job = parse(ref, record)
+  local job = parse(ref, record, admitting, t.name)
   local batch = job.batch ~= '' and load_batch(t.name, job.batch)
   local reason = nil
   if job.batch ~= '' and not (batch and batch.state == OPEN) then

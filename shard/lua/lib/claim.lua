@@ -31,12 +31,21 @@ local function turn_order()
   return order
 end
 
--- expect returns a tenant's likely job time, and the room that such a job takes. A worker can keep 1 + horizon/time
--- jobs going, running or on their way to it, so quick jobs are fetched ahead and slow ones are not.
-local function expect(t, horizon)
+-- plan_run returns a tenant's likely job time, and how many of the count jobs that it may start make its next run.
+local function plan_run(t, count, offer)
   local estimate = t.estimate > 0 and t.estimate or meta.estimate
-  if estimate == 0 then return FIRST_GUESS, 1000 end
-  return estimate, estimate > 100 * horizon and 1000 or 1000 * estimate / (estimate + horizon)
+  if estimate == 0 then return FIRST_GUESS, 1 end
+  -- While there is plenty for every worker, a job may as well wait in a run as for a worker.
+  local plenty = count == t.waiting and count * estimate > 4 * offer.horizon * max(1, offer.room / 1000)
+  local length = floor((plenty and max(RUN_TIME, offer.horizon / 2) or RUN_TIME) / estimate)
+  return estimate, min(count, MAX_RUN, max(1, length))
+end
+
+-- load_of is the room that a run takes. A worker can keep 1 + horizon/time runs going, in hand or on their way to it,
+-- so quick runs are fetched ahead, and slow or unknown ones are not.
+local function load_of(took, horizon)
+  if meta.estimate == 0 or took > 100 * horizon then return 1000 end
+  return math.ceil(1000 * took / (took + horizon))
 end
 
 -- claim fills the offer. It returns the runs, all their references, the tenant that is next, and any surcharge.
@@ -47,13 +56,12 @@ local function claim(offer)
   while t and steps < MAX_STEPS do
     local count, held = min(allowance(t), t.waiting), offer.held[t.name] or 0
     local eligible = count > 0 and held < offer.headroom
-    local estimate, load = expect(t, offer.horizon)
+    local estimate
     if eligible then
-      -- While there is plenty for every worker, a run may as well last as long as a job would wait for one.
-      local plenty = count * load > 8 * offer.room and count == t.waiting
-      local length = floor((plenty and max(RUN_TIME, offer.horizon) or RUN_TIME) / estimate)
-      count = min(count, max(1, min(MAX_RUN, length)), floor(room / load), MAX_JOBS - #refs)
-      if full or count == 0 or (t.place ~= FRESH and t.tag > offer.limit) then break end
+      estimate, count = plan_run(t, count, offer)
+      if full or load_of(count * estimate, offer.horizon) > room or (t.place ~= FRESH and t.tag > offer.limit) then
+        break
+      end
     end
     order.pop(t)
     tenant(t.name)
@@ -61,7 +69,7 @@ local function claim(offer)
     -- A tenant earns no credit while it is away or passed over.
     if t.place == FRESH or not eligible then t.tag = max(t.tag, meta.clock) end
     if eligible then
-      local taken, lane, examined = take(t, count)
+      local taken, lane, examined = take(t, min(count, MAX_JOBS - #refs))
       local total = #refs
       for i = 1, #taken do
         local ref = taken[i]
@@ -74,8 +82,8 @@ local function claim(offer)
       end
       count, steps, full = #taken, steps + examined, bytes >= MAX_BYTES or #refs == MAX_JOBS
       if count > 0 then
-        local run = { tenant = t, refs = concat(taken), count = count, last = #refs, load = math.ceil(count * load),
-          cost = count * min(estimate, MAX_ADVANCE) }
+        local run = { tenant = t, refs = concat(taken), count = count, last = #refs,
+          load = load_of(count * estimate, offer.horizon), cost = count * min(estimate, MAX_ADVANCE) }
         runs[#runs + 1], room, offer.held[t.name] = run, max(0, room - run.load), held + 1
         t.waiting, t.running, t.place = t.waiting - count, t.running + count, IN_TURN
         if t.policy.rate then t.used = t.used + count end

@@ -3,11 +3,9 @@
 
 local function pass_key(t, job)
   local line = scoped('line:', t.name, job.key)
+  if lines[line] then flush_schedule() end
   local follower = call('ZPOPMIN', line)[1]
-  if not follower or follower == '' then
-    lines_held[line] = nil
-    return
-  end
+  if not follower or follower == '' then return end
   local ref = sub(follower, 1, REF)
   local record = #follower > REF + 1 and read_record(ref)
   t.blocked = t.blocked - 1

@@ -9,7 +9,7 @@ local function lane_key(t, lane, side)
     if lane == 2 then return home .. 'lane:2:0:' .. t.name end
     t.lanes = { 0, 0, 0, 0, 0, 0 }
   end
-  return home .. 'lane:' .. lane .. ':' .. t.lanes[2 * lane - 1 + side] .. ':' .. t.name
+  return home .. format('lane:%d:%d:', lane, t.lanes[2 * lane - 1 + side]) .. t.name
 end
 
 local function count_waiting(t, count)

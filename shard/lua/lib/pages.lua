@@ -27,23 +27,34 @@ end
 
 local function erase(ref) page_deletes[#page_deletes + 1], pages_dirty = ref, true end
 
--- each_span calls visit(key, first, last) for each stretch of refs that are on one page.
-local function each_span(refs, visit)
-  local first, page = 1, refs[1] and sub(refs[1], 1, 13)
-  for i = 2, #refs do
-    local this = sub(refs[i], 1, 13)
+-- by_page calls visit(key, names, first, last, places) until it has been given all of refs: names[first..last] are on
+-- one page, and places, if not nil, has their positions in refs. A long stretch on one page is passed as it stands.
+local function by_page(refs, visit)
+  local scattered, first, page = {}, 1, refs[1] and sub(refs[1], 1, 13)
+  for i = 2, #refs + 1 do
+    local this = refs[i] and sub(refs[i], 1, 13)
     if this ~= page then
-      visit(page_prefix .. page, first, i - 1)
+      if i - first >= 8 then
+        visit(page_prefix .. page, refs, first, i - 1)
+      else
+        local places = scattered[page] or {}
+        for place = first, i - 1 do places[#places + 1] = place end
+        scattered[page] = places
+      end
       first, page = i, this
     end
   end
-  if page then visit(page_prefix .. page, first, #refs) end
+  local names = {}
+  for name, places in pairs(scattered) do
+    for i = 1, #places do names[i] = refs[places[i]] end
+    visit(page_prefix .. name, names, 1, #places, places)
+  end
 end
 
 local function flush_pages()
   if not pages_dirty then return end
   for page, fields in pairs(page_writes) do call_each('HSET', page_prefix .. page, fields) end
-  each_span(page_deletes, function(page, first, last) call('HDEL', page, unpack(page_deletes, first, last)) end)
+  by_page(page_deletes, function(page, names, first, last) call('HDEL', page, unpack(names, first, last)) end)
   page_writes, page_deletes, pages_dirty = {}, {}, false
 end
 
@@ -55,13 +66,10 @@ end
 -- read_records puts the record of refs[i], or false, in into[offset + i].
 local function read_records(refs, into, offset)
   flush_pages()
-  each_span(refs, function(page, first, last)
-    if first == last then
-      into[offset + first] = call('HGET', page, refs[first])
-      return
-    end
-    local records, shift = call('HMGET', page, unpack(refs, first, last)), offset + first - 1
-    for i = 1, last - first + 1 do into[shift + i] = records[i] end
+  for i = 1, #refs do into[offset + i] = false end
+  by_page(refs, function(page, names, first, last, places)
+    local records = call('HMGET', page, unpack(names, first, last))
+    for i = 1, last - first + 1 do into[offset + (places and places[i] or first + i - 1)] = records[i] end
   end)
   return into
 end

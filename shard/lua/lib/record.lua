@@ -24,17 +24,23 @@ end
 -- ready_time is when the job could, or can, first be claimed for its current attempt.
 local function ready_time(record) return six_bytes(record, 11) * 1000 end
 
--- parse reads what never changes about a job. It needs only the record's head.
-local function parse(ref, record)
-  local lane, linked, progress, _, counted = byte(record, 2, 6)
-  local high, low = byte(record, 17, 18)
-  local tenant, at = field(record, 19 + high * 256 + low)
-  local job = { ref = ref, record = record, lane = lane, tenant = tenant, key = '', id = '', batch = '', window = 0,
-    retain = 0, progress = progress, counted = counted }
+-- parse reads what never changes about a job, from the head of its record. A loop that keeps no job passes the same
+-- table each time, and the tenant's name, because making them costs more than the rest.
+local function parse(ref, record, job, name)
+  local lane, linked, progress, _, counted, _, _, _, _, _, _, _, _, _, _, high, low = byte(record, 2, 18)
+  local at = 19 + high * 256 + low
+  job = job or {}
+  job.ref, job.record, job.lane, job.progress, job.counted = ref, record, lane, progress, counted
+  job.key, job.id, job.batch, job.window, job.retain = '', '', '', 0, 0
+  if name then job.tenant, at = name, at + 2 + #name else job.tenant, at = field(record, at) end
   if linked > 0 then
-    job.key, at = field(record, at)
-    job.id, at = field(record, at)
-    job.batch, at = field(record, at)
+    local a, b, c, d, e, f = byte(record, at, at + 5)
+    local id_at = at + 6 + a * 256 + b
+    local batch_at = id_at + c * 256 + d
+    if a + b > 0 then job.key = sub(record, at + 6, id_at - 1) end
+    at = batch_at + e * 256 + f
+    if c + d > 0 then job.id = sub(record, id_at, batch_at - 1) end
+    if e + f > 0 then job.batch = sub(record, batch_at, at - 1) end
     if linked > 1 then job.window, job.retain = six_bytes(record, at), six_bytes(record, at + 6) end
   end
   return job

@@ -1,5 +1,6 @@
 -- What a consumer reports about its claims: outcomes, time spent, renewals, and replies that it never got.
 --#include entries
+local settling = {}
 
 -- A job that takes far longer than expected says more about the next one than any average does. But a run of quick
 -- jobs that lost a few milliseconds was most likely just waiting for a core.
@@ -22,7 +23,7 @@ local function settle_job(t, ref, mark, first, second)
   if mark == 'f' or mark == 'd' then
     if mark == 'f' then meta.succeeded = meta.succeeded + 1 end
     local outcome = take_cancellation(ref) and 'cancelled' or mark == 'f' and 'succeeded' or 'dropped'
-    return finish(t, parse(ref, first), outcome, second)
+    return finish(t, parse(ref, first, settling, t.name), outcome, second)
   end
   local job = reopen(t, ref)
   if not job then return end

@@ -70,7 +70,7 @@ local function encode_tenant(t)
   if t.lanes or t.used ~= 0 or t.parts > 1 or t.scheduled + t.blocked + t.dead + t.orphans + t.failures >= 1 then
     text = text .. format(',%d,%d,%d,%d,%d,%.6f,%d,%d', t.scheduled, t.blocked, t.dead, t.orphans, t.failures, t.used,
       t.refilled, t.parts)
-    if t.lanes then text = text .. ',' .. concat(t.lanes, ',') end
+    if t.lanes then text = text .. format(',%d,%d,%d,%d,%d,%d', unpack(t.lanes)) end
   end
   return text .. ']'
 end
