@@ -16,7 +16,11 @@ demo: ## watch a flood, fair shares and a recovery, in under a minute
 test: ## run every test with the race detector, on real servers (installs one if need be)
 	@scripts/require server cc
 	$(RACE) ./...
-	$(INTEGRATION) ./...
+	@[ -n "$$FAIRSHARD_TEST_CHROMIUM" ] || scripts/require chromium || export FAIRSHARD_TEST_CHROMIUM=none; \
+	(set -x; $(INTEGRATION) ./...); status=$$?; \
+	[ "$$FAIRSHARD_TEST_CHROMIUM" != none ] || \
+		printf '\n*** NOT RUN: the browser tests of the dashboard. Install Chromium, or set FAIRSHARD_TEST_CHROMIUM to the path of Chrome. ***\n' >&2; \
+	exit $$status
 
 test-containers: ## run the integration tests in containers: IMAGES="redis:8 ...", or Redis 8 and Valkey 8 built here
 	@scripts/require cc $(if $(IMAGES),,debootstrap)
