@@ -57,6 +57,8 @@ func (sh *Shard) run(ctx context.Context, send sender, call cluster.Call, stores
 		switch {
 		case !errors.As(err, &refusal):
 			return nil, err
+		case refusal.Code == "LAYOUT" && refusal.Text == deleting:
+			return nil, fmt.Errorf("%w: it is being deleted; if that was interrupted, delete it again", ErrNoQueue)
 		case refusal.Code == "LAYOUT":
 			return nil, fmt.Errorf("%w: shard %d has %s (format:shards:epoch), not %s; open the queue again", ErrLayout, sh.index, refusal.Text, sh.store.layout)
 		case refusal.Code != "ABSENT" || restored:
@@ -81,6 +83,9 @@ func (sh *Shard) restore(ctx context.Context) error {
 	}
 	if layout != s.layout {
 		return fmt.Errorf("%w: it was made again as %s (format:shards:epoch), not %s; open it again", ErrLayout, layout, s.layout)
+	}
+	if err := s.reissue(ctx); err != nil {
+		return err
 	}
 	return sh.establish(ctx)
 }

@@ -8,13 +8,24 @@
 --#include claim
 local function read_offer()
   local offer = { token = next_text(), spare_page = next_text(), lease = next_number(), advance = next_number(),
-    catching_up = next_number() == 1, reach = next_number(), uncontested = next_number() == 1, room = next_number(),
-    horizon = next_number(), headroom = next_number(), held = {} }
+    catching_up = next_number() == 1, reach = next_number(), uncontested = next_number() == 1, level = next_number(),
+    max_lift = next_number(), room = next_number(), horizon = next_number(), headroom = next_number(), held = {} }
   for _ = 1, next_number() do
     local name = next_text()
     offer.held[name] = next_number()
   end
   return offer
+end
+
+-- level adds to an advance whatever brings this shard up to the leading one. That is a loan against the grants still
+-- on their way here, which repay it. It also fades, in case the leader stops.
+local function level(offer, advance)
+  local repaid = min(advance, meta.lifted)
+  local reached = (meta.level + advance - repaid) % ERA
+  local behind = (offer.level - reached) % ERA
+  local lift = (behind < offer.max_lift and not offer.catching_up) and behind or 0
+  meta.level, meta.lifted = behind < ERA / 2 and offer.level or reached, floor((meta.lifted - repaid + lift) * 0.998)
+  return advance - repaid + lift
 end
 
 local function advance_clock(offer)
@@ -28,6 +39,7 @@ local function advance_clock(offer)
     local first = call('ZRANGEBYSCORE', key.turns, int(FRESH_SCORE / 2), '+inf', 'WITHSCORES', 'LIMIT', '0', '1')
     if first[2] then advance = min(advance, max(0, tonumber(first[2]) - meta.clock)) end
   end
+  if offer.max_lift > 0 then advance = level(offer, advance) end
   meta.clock = meta.clock + advance
   offer.limit = meta.clock + offer.reach
 end
@@ -48,7 +60,10 @@ local function append_runs(reply, runs, refs)
   read_records(refs, reply, at)
   for _, run in ipairs(runs) do
     local t, record = run.tenant, reply[at + run.last]
-    if record and t.waiting > 0 then t.since = max(t.since, floor(min(now, ready_time(record)) / 1000)) end
+    -- With several lanes, the job just claimed need not have been the oldest.
+    if record and t.waiting > 0 and not t.lanes then
+      t.since = max(t.since, floor(min(now, ready_time(record)) / 1000))
+    end
   end
 end
 
@@ -72,6 +87,7 @@ local function exchange(offer)
   advance_clock(offer)
   local granted, runs, refs, upcoming, surcharge = meta.clock, {}, {}, nil, 0
   if runnable() then runs, refs, upcoming, surcharge = claim(offer) end
+  if offer.max_lift > 0 then meta.level = (meta.level + meta.clock - granted) % ERA end
   lease_runs(runs, offer.token, offer.lease)
   place_tenants()
 
@@ -82,7 +98,7 @@ local function exchange(offer)
     local estimate, count = plan_run(upcoming, upcoming.waiting, offer)
     next_cost, next_load = count * estimate, load_of(count * estimate, offer.horizon)
   end
-  local reply = { now, standing, lead, meta.clock - granted, next_cost, next_load, surcharge,
+  local reply = { now, standing, lead, meta.clock - granted, meta.level, next_cost, next_load, surcharge,
     more_pushed and 0 or due < NEVER and max(0, due - now) or -1, adopted }
   append_list(reply, lost)
   append_list(reply, meta.cancelling > 0 and call('SMEMBERS', home .. 'cancelling') or {})
