@@ -125,7 +125,7 @@ func (s *source) attend(ctx context.Context) {
 		fleet, err := beat(ctx, beatTimeout, 4*time.Second+period, crowded)
 		e.update(func(now time.Duration) {
 			if err == nil {
-				s.fleet = fleet
+				s.join(fleet)
 			} else if errors.Is(err, cluster.ErrClosed) {
 				e.fatal = err
 			}
@@ -135,6 +135,15 @@ func (s *source) attend(ctx context.Context) {
 		timer.Reset(min(period, 50*time.Millisecond+e.now()))
 		pause(ctx, 5*time.Millisecond)
 	}
+}
+
+func (s *source) join(fleet shard.Fleet) {
+	s.fleet = fleet
+	var limit time.Duration
+	if s.large() {
+		limit = time.Duration(min(fleet.Size*s.engine.options.Concurrency, 1<<24)) * 20 * time.Second
+	}
+	s.scheduler.SetLevelling(limit)
 }
 
 // plan returns the shards to call for help with, and the time to the next beat.

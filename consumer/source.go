@@ -67,9 +67,9 @@ func (s *source) slack() time.Duration {
 // checkInterval is how often to visit a busy shard that is not due, so that a tenant who becomes active there need
 // not wait out a neighbour's debt. The fleet shares the duty, and it is pointless while no worker comes free.
 func (s *source) checkInterval(now time.Duration) time.Duration {
-	each := 12 * time.Millisecond
+	each := 20 * time.Millisecond
 	if s.large() {
-		each *= 3
+		each *= 2
 	}
 	quiet := min(time.Second, (now-s.engine.lastFinish)/2)
 	return max(each*time.Duration(s.fleet.Size), 12*s.engine.roundTrip, quiet)

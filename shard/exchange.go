@@ -137,6 +137,8 @@ func (c *Claimer) arguments(token string, request *Request) arguments {
 	args.flag(request.Grant.CatchingUp)
 	args.number(int64(request.Grant.Reach))
 	args.flag(request.Grant.Uncontested)
+	args.number(int64(request.Grant.Level))
+	args.number(int64(request.Grant.MaxLift))
 	args.count(request.Room)
 	args.duration(request.Horizon)
 	if request.Headroom > 0 {
@@ -175,7 +177,10 @@ func (a *arguments) counts(byTenant map[string]int) {
 
 func (c *Claimer) read(r *reply) *Response {
 	response := &Response{
-		Report:   tenant.Report{Standing: standings[r.text()], Lead: tenant.Virtual(r.number()), Borrowed: tenant.Virtual(r.number())},
+		Report: tenant.Report{
+			Standing: standings[r.text()], Lead: tenant.Virtual(r.number()), Borrowed: tenant.Virtual(r.number()),
+			Level: tenant.Virtual(r.number()),
+		},
 		NextCost: r.duration(), NextLoad: r.count(), Surcharge: r.duration(), Due: r.duration(),
 	}
 	if adopted := r.count(); adopted > 0 {

@@ -11,6 +11,9 @@ type Virtual int64
 // Unbounded is the reach of a call that has no other shard to leave room for.
 const Unbounded Virtual = 1 << 45
 
+// LevelRange is where levels wrap around.
+const LevelRange Virtual = 1 << 50
+
 const (
 	minSlack   Virtual = 1000
 	paceWindow         = 50 * time.Millisecond
@@ -43,6 +46,9 @@ type Grant struct {
 	Reach Virtual
 	// Uncontested says that no other shard has work waiting.
 	Uncontested bool
+	// Level is the furthest that any shard's clock is known to have come, modulo [LevelRange]. A shard that is behind
+	// by less than MaxLift catches up. MaxLift is 0 unless the scheduler is levelling.
+	Level, MaxLift Virtual
 }
 
 // Report is a shard's answer to a [Grant].
@@ -52,6 +58,8 @@ type Report struct {
 	Lead Virtual
 	// Borrowed is how far the call moved the clock beyond the grant.
 	Borrowed Virtual
+	// Level is how far the shard's clock has come, on the scale of [Grant.Level].
+	Level Virtual
 	// Cost is the worker time that the call charged. It is 0 if it returned no job.
 	Cost time.Duration
 }
@@ -81,6 +89,9 @@ type Scheduler struct {
 	now    Virtual
 	calls  uint64
 
+	level     Virtual
+	levelling time.Duration
+
 	windowStart  time.Duration
 	windowClock  Virtual
 	windowCost   time.Duration
@@ -93,6 +104,11 @@ func NewScheduler(shards int) *Scheduler {
 	const guess = 1 / 64e3 // That of 64 tenants.
 	return &Scheduler{shards: make([]shardView, shards), pace: guess, prior: guess}
 }
+
+// SetLevelling has the scheduler carry the leading clock's position from shard to shard, or with 0, stop. In a large
+// fleet each consumer's grants reach a shard seconds late, and later for some shards than others; levelling takes out
+// the difference. One that exceeds limit, in worker time, has another cause and is left alone.
+func (s *Scheduler) SetLevelling(limit time.Duration) { s.levelling = limit }
 
 // Standing returns what the shard last reported.
 func (s *Scheduler) Standing(shard int) Standing { return s.shards[shard].standing }
@@ -134,6 +150,7 @@ func (s *Scheduler) slack(d time.Duration) Virtual {
 func (s *Scheduler) Begin(shard int, claiming bool, slack time.Duration) Grant {
 	view := &s.shards[shard]
 	grant := Grant{Advance: max(0, s.now-view.granted), CatchingUp: !view.standing.Runnable(), Reach: Unbounded}
+	grant.Level, grant.MaxLift = s.level, min(Unbounded, s.slack(s.levelling))
 	view.before = max(view.granted+view.lead, s.now)
 	view.granted += grant.Advance
 	view.lead -= grant.Advance
@@ -153,6 +170,9 @@ func (s *Scheduler) Begin(shard int, claiming bool, slack time.Duration) Grant {
 func (s *Scheduler) End(shard int, report Report, now time.Duration) {
 	view := &s.shards[shard]
 	view.granted += report.Borrowed
+	if (report.Level-s.level+LevelRange)%LevelRange < LevelRange/2 {
+		s.level = report.Level
+	}
 	view.standing, view.lead = report.Standing, report.Lead
 	if report.Standing != Busy {
 		view.lead = 0

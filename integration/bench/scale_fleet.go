@@ -19,7 +19,7 @@ func init() {
 		and of the consumers are measured for 5 s. Then 500 jobs are sent one at a time, 2 to 6 ms apart.`+inProcess, idleFleet)
 	register("scale/busy-fleet", `200 consumers of 4 workers serve 64 backlogged tenants on 64 shards. Weights are 1 or 2, and
 		mean job times 300 to 900 ms, which makes about 1,500 jobs a second: a load that two cores can carry. Counted for
-		12 s, after the 10 s that it takes each consumer to visit each shard a few times. Calls are scripts and BLMOVEs. A share's error is relative to that share.`+inProcess, busyFleet)
+		12 s, after the 8 s in which each consumer first visits each shard. Calls are scripts and BLMOVEs. A share's error is relative to that share.`+inProcess, busyFleet)
 	register("scale/burst", `200 consumers of 4 workers idle on 32 shards, until one tenant enqueues a long job for every
 		worker. The figure runs from the call to EnqueueBatch until all have started. The worst of the
 		rounds.`+inProcess, burst)
@@ -62,7 +62,7 @@ func busyFleet(t *trial) {
 	for _, name := range t.names("org", 64) {
 		backlogs = append(backlogs, t.lasting(name, 1+t.rand.IntN(2), t.between(300*time.Millisecond, 900*time.Millisecond), 20*time.Minute))
 	}
-	u := steadyUsage(t, f.serve, backlogs, 10*time.Second, 12*time.Second)
+	u := steadyUsage(t, f.serve, backlogs, 8*time.Second, 12*time.Second)
 	t.noteCost("handled", u.cost)
 	t.expect("calls a job", u.each(float64(u.scripts+u.blocks)), "", atMost(3))
 	t.expect("workers busy", u.percentBusy(f.size()), "%", busyTarget)
