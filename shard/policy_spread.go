@@ -236,7 +236,7 @@ func holders(limits tenant.Policy, used []usage, home int) []int {
 
 // misplaced counts the backlog of the shards that have more than they would now accept.
 func misplaced(limits tenant.Policy, used []usage, home int) (count int64) {
-	if limits.MaxBacklog <= 0 {
+	if limits.MaxBacklog <= 0 || len(used) == 1 {
 		return 0
 	}
 	for index, u := range used {
