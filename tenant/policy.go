@@ -8,7 +8,7 @@ import (
 	"unicode/utf8"
 )
 
-// Unlimited, as a MaxConcurrency, Rate or MaxBacklog, lifts a limit that would otherwise be inherited.
+// Unlimited is the MaxConcurrency, Rate or MaxBacklog that lifts a limit which would otherwise be inherited.
 const Unlimited = -1
 
 // MaxWeight is the largest Weight.

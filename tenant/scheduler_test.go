@@ -77,7 +77,7 @@ func newSimulation(seed uint64) *simulation {
 		s.shards = append(s.shards, &simShard{})
 	}
 	for i := range 2 + random.IntN(6) {
-		job := []time.Duration{5, 100, 20}[i%3] * time.Millisecond
+		job := time.Duration([]int{5, 100, 20}[i%3]) * time.Millisecond
 		s.add(&simTenant{weight: 1 + random.IntN(4), job: job}, random.IntN(len(s.shards)))
 	}
 	for range 1 + random.IntN(4) {
@@ -118,7 +118,7 @@ func (s *simulation) call(c *simConsumer, shard, room int) {
 	grant := c.scheduler.Begin(shard, room > 0, slack)
 	s.after(roundTrip, func() {
 		claimed, report := s.serve(s.shards[shard], grant, room)
-		c.scheduler.End(shard, report, s.now)
+		c.scheduler.End(shard, report)
 		c.calling[shard], c.free = false, c.free+room-len(claimed)
 		for _, t := range claimed {
 			s.after(t.job, func() {
@@ -144,7 +144,10 @@ func (s *simulation) serve(shard *simShard, grant tenant.Grant, room int) (claim
 		}
 		shard.clock = max(shard.clock, t.tag)
 		t.tag += tenant.Virtual(s.charge(t).Microseconds() / int64(t.weight))
-		claimed, report.Cost = append(claimed, t), report.Cost+s.charge(t)
+		claimed, report.Claimed = append(claimed, t), true
+	}
+	for _, each := range shard.tenants {
+		report.Weight += each.weight
 	}
 	switch report.Borrowed = shard.clock - granted; {
 	case t == nil:
@@ -211,7 +214,7 @@ func TestFreshShardGoesFirstAndDroppedOneNotAtAll(t *testing.T) {
 	s := tenant.NewScheduler(3)
 	for shard, report := range []tenant.Report{{Standing: tenant.Busy, Lead: 10}, {Standing: tenant.Fresh}, {Standing: tenant.Held}} {
 		s.Begin(shard, false, 0)
-		s.End(shard, report, 0)
+		s.End(shard, report)
 	}
 	always := func(int) bool { return true }
 	for _, want := range []int{1, 0} {
@@ -234,10 +237,10 @@ func TestSchedulerStaysFairWhenItsOwnClockStepsBack(t *testing.T) {
 		report := tenant.Report{Standing: tenant.Busy}
 		if claiming && tags[shard] <= clocks[shard]+grant.Reach {
 			served[shard]++
-			tags[shard], report.Cost = tags[shard]+tenant.Unbounded/8*tenant.Virtual(1+2*shard), time.Second
+			tags[shard], report.Claimed = tags[shard]+tenant.Unbounded/8*tenant.Virtual(1+2*shard), true
 		}
 		report.Lead = tags[shard] - clocks[shard]
-		s.End(shard, report, 0)
+		s.End(shard, report)
 	}
 	call(0, false)
 	call(1, false)

@@ -58,6 +58,21 @@ func (r *run) operations(t *rapid.T) map[string]func(*rapid.T) {
 	return operations
 }
 
+func (r *run) limitOperations() map[string]func(*rapid.T) {
+	enqueue := func(t *rapid.T) {
+		name := pick(t, "tenant", tenantNames[:2]...)
+		for range pick(t, "jobs", 1, 1, maxBurst) {
+			r.send([]*job{r.newJob(name)}, shard.Pinned, false)
+		}
+	}
+	work := func(*rapid.T) { r.work(r.consumers[0]) }
+	return map[string]func(*rapid.T){
+		"": func(*rapid.T) { r.audit() }, "enqueue": enqueue, "enqueue again": enqueue, "work": work, "work again": work,
+		"exchange": r.drawExchange, "wait": func(*rapid.T) { r.wait(1) },
+		"control": func(t *rapid.T) { pick(t, "control", r.drawPlan, r.drawPlan, r.drawPolicy, r.drawPause)(t) },
+	}
+}
+
 func (r *run) drawEnqueue(t *rapid.T) {
 	jobs := make([]*job, pick(t, "jobs", 1, 2, 5, 9))
 	plain, name := rarely(t, "plain"), pick(t, "tenant", tenantNames...)
@@ -221,8 +236,7 @@ func (r *run) drawPlan(t *rapid.T) {
 		r.deletePlan(name)
 		return
 	}
-	r.reconfigure(func() { r.plans[name] = plan })
-	r.must(r.store.SetPlan(r.ctx, name, plan))
+	r.setPlan(name, plan)
 }
 
 func (r *run) drawPause(t *rapid.T) {

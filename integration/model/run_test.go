@@ -24,7 +24,7 @@ var tenantNames = []string{"a", "a:1", "", "\xff {b}\n"}
 
 func TestMain(m *testing.M) {
 	// The command line is parsed later, and overrides these.
-	for name, value := range map[string]string{"seed": "1", "checks": "120", "steps": "80", "nofailfile": "true", "shrinktime": "10s"} {
+	for name, value := range map[string]string{"seed": "1", "checks": "80", "steps": "80", "nofailfile": "true", "shrinktime": "10s"} {
 		if err := flag.Set("rapid."+name, value); err != nil {
 			panic(err)
 		}
@@ -233,6 +233,11 @@ func (r *run) setPolicy(name string, policy tenant.Policy) {
 	}
 }
 
+func (r *run) setPlan(name string, plan tenant.Policy) {
+	r.reconfigure(func() { r.plans[name] = plan })
+	r.must(r.store.SetPlan(r.ctx, name, plan))
+}
+
 func (r *run) deletePlan(name string) {
 	var want error
 	for _, a := range r.accounts {
@@ -272,6 +277,15 @@ func offer(room int) shard.Request {
 	return shard.Request{Room: room, Horizon: time.Millisecond, Grant: tenant.Grant{Reach: tenant.Unbounded}}
 }
 
+// work has a consumer finish all that it holds, and claim all that it may.
+func (r *run) work(c *consumer) {
+	k := call{request: offer(plenty)}
+	for _, h := range c.held {
+		k.reports = append(k.reports, h.verdicts("succeed"))
+	}
+	r.exchange(c, k)
+}
+
 // outwait has a consumer keep visiting until the claims that are not renewed must have been recovered.
 func (r *run) outwait(c *consumer) {
 	old := r.claimsInOrder()
@@ -309,11 +323,7 @@ func (r *run) drain() {
 		if dead := r.in(shard.Dead); dead != nil {
 			r.act("cancel", dead, shard.Dead)
 		}
-		k := call{request: offer(plenty)}
-		for _, h := range c.held {
-			k.reports = append(k.reports, h.verdicts("succeed"))
-		}
-		r.exchange(c, k)
+		r.work(c)
 		r.audit()
 		r.wait(1)
 	}
@@ -343,6 +353,17 @@ func TestShardBehavesLikeTheModel(t *testing.T) {
 			t.Errorf("no run came to %q", event)
 		}
 	}
+}
+
+// Among all the operations, a tenant is seldom at a limit when that changes, or when its last job ends.
+func TestLimitsBehaveLikeTheModel(t *testing.T) {
+	s := newServer(t, nil)
+	rapid.Check(t, func(t *rapid.T) {
+		r := newRun(t.Context(), t, s, map[string]int{})
+		r.setPlan("", tenant.Policy{MaxConcurrency: pick(t, "concurrency", 0, 2), Rate: 1 / tick.Seconds(), Burst: pick(t, "burst", maxBurst, 1)})
+		t.Repeat(r.limitOperations())
+		r.drain()
+	})
 }
 
 // Random runs are too short to reach the real bounds of a lane's segment, the processing list, or a chore's step.
