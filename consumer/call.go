@@ -147,7 +147,7 @@ func (l *link) absorb(c *call, response *shard.Response, now time.Duration) {
 		l.failure, l.backoff, l.retryAt = nil, 0, 0
 	}
 	e.noteRoundTrip(now - c.sentAt)
-	s.restand(l, func() { s.scheduler.End(l.shard.Index(), response.Report, now) })
+	s.restand(l, func() { s.scheduler.End(l.shard.Index(), response.Report) })
 	s.respread(l, response.Spread)
 	l.nextLoad, l.nextCost = response.NextLoad, response.NextCost
 	e.shares.Charge(s.index, response.Surcharge)

@@ -93,6 +93,7 @@ func (l *link) ring(now time.Duration) { l.ringWithin(ringDelay, now) }
 // ringSoftly is ring with no bell to pass on. If no room comes first, the visit is at a random time, so that a fleet
 // that starts or hears a rumour all at once does not swamp Redis.
 func (l *link) ringSoftly(now time.Duration) {
+	l.source.scheduler.Expect(l.shard.Index())
 	l.ringWithin(rand.N(l.source.checkInterval(now)), now) //nolint:gosec // Jitter.
 }
 

@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -72,7 +73,8 @@ func (s *source) checkInterval(now time.Duration) time.Duration {
 		each *= 2
 	}
 	quiet := min(time.Second, (now-s.engine.lastFinish)/2)
-	return max(each*time.Duration(s.fleet.Size), 12*s.engine.roundTrip, quiet)
+	interval := max(each*time.Duration(s.fleet.Size), 12*s.engine.roundTrip, quiet)
+	return interval/4 + rand.N(3*interval/2) //nolint:gosec // Jitter: visits that fall into step make the clocks surge.
 }
 
 // restand applies a change to the scheduler's view of one shard, and keeps the count of runnable ones.

@@ -179,7 +179,7 @@ func (c *Claimer) read(r *reply) *Response {
 	response := &Response{
 		Report: tenant.Report{
 			Standing: standings[r.text()], Lead: tenant.Virtual(r.number()), Borrowed: tenant.Virtual(r.number()),
-			Level: tenant.Virtual(r.number()),
+			Level: tenant.Virtual(r.number()), Weight: r.count(),
 		},
 		NextCost: r.duration(), NextLoad: r.count(), Surcharge: r.duration(), Due: r.duration(),
 	}
@@ -197,10 +197,9 @@ func (c *Claimer) read(r *reply) *Response {
 	for i := range response.Runs {
 		response.Runs[i] = Run{Entry: parseEntry(r.text()), Cost: r.duration(), Load: r.count(), Limiting: r.count() == 1}
 	}
-	response.Report.Cost = response.Surcharge
+	response.Report.Claimed = len(response.Runs) > 0
 	for i := range response.Runs {
 		response.Runs[i].Records = r.take(response.Runs[i].Entry.Len())
-		response.Report.Cost += response.Runs[i].Cost
 	}
 	return response
 }

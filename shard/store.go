@@ -133,7 +133,9 @@ func (s *Store) chooseShards(ctx context.Context) int {
 	primaries := len(topology.Primaries)
 	placed := map[string]int{}
 	best, bestSkew, most := defaultShards, math.Inf(1), 0
-	for count := 1; count <= min(MaxShards, max(64, 12*primaries)) && bestSkew > 1.2; count++ {
+	// More shards mean smaller batches, which matters more than balance on a small cluster.
+	goodSkew := 1.1 + 0.4/float64(max(primaries, 1))
+	for count := 1; count <= min(MaxShards, max(64, 16*primaries)) && bestSkew > goodSkew; count++ {
 		addr := topology.NodeFor(shardKeys(s.config.Prefix, s.config.Queue, count-1).Ready).Addr
 		placed[addr]++
 		most = max(most, placed[addr])

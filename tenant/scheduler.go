@@ -14,10 +14,7 @@ const Unbounded Virtual = 1 << 45
 // LevelRange is where levels wrap around.
 const LevelRange Virtual = 1 << 50
 
-const (
-	minSlack   Virtual = 1000
-	paceWindow         = 50 * time.Millisecond
-)
+const minSlack Virtual = 1000
 
 // Standing is what a shard has for a consumer.
 type Standing int
@@ -60,8 +57,10 @@ type Report struct {
 	Borrowed Virtual
 	// Level is how far the shard's clock has come, on the scale of [Grant.Level].
 	Level Virtual
-	// Cost is the worker time that the call charged. It is 0 if it returned no job.
-	Cost time.Duration
+	// Weight is about the sum of the weights of the shard's runnable tenants.
+	Weight int
+	// Claimed says whether the call returned jobs.
+	Claimed bool
 }
 
 type shardView struct {
@@ -71,6 +70,8 @@ type shardView struct {
 	step     Virtual // how far the last claim put off the shard's next turn
 	before   Virtual // its turn when the call in flight was sent
 	claiming bool
+	expected bool
+	weight   int
 	refusals int
 	served   uint64
 }
@@ -92,17 +93,12 @@ type Scheduler struct {
 	level     Virtual
 	levelling time.Duration
 
-	windowStart  time.Duration
-	windowClock  Virtual
-	windowCost   time.Duration
-	windowClaims int
-	pace, prior  float64 // how far the clock moves for a nanosecond of worker time
+	weight int // of all the runnable shards
 }
 
 // NewScheduler returns a Scheduler for which every shard is idle.
 func NewScheduler(shards int) *Scheduler {
-	const guess = 1 / 64e3 // That of 64 tenants.
-	return &Scheduler{shards: make([]shardView, shards), pace: guess, prior: guess}
+	return &Scheduler{shards: make([]shardView, shards)}
 }
 
 // SetLevelling has the scheduler carry the leading clock's position from shard to shard, or with 0, stop. In a large
@@ -112,6 +108,10 @@ func (s *Scheduler) SetLevelling(limit time.Duration) { s.levelling = limit }
 
 // Standing returns what the shard last reported.
 func (s *Scheduler) Standing(shard int) Standing { return s.shards[shard].standing }
+
+// Expect has the clock wait for a shard that is thought to have work, until it reports. Without that, a consumer
+// that has just started would give the first shards it meets the time that belongs to the rest.
+func (s *Scheduler) Expect(shard int) { s.shards[shard].expected = true }
 
 // Next returns the runnable shard to claim from, among those for which free is true. It returns false if there is
 // none, or if the workers are owed to a shard that is not free. A shard may run ahead of its turn by as much as the
@@ -143,7 +143,7 @@ func (s *Scheduler) slack(d time.Duration) Virtual {
 	if d <= 0 {
 		return 0
 	}
-	return max(minSlack, Virtual(s.pace*float64(d)))
+	return max(minSlack, Virtual(d.Microseconds()/int64(max(s.weight, 1))))
 }
 
 // Begin records the start of a call, which may claim jobs or only visit, and returns its grant.
@@ -166,14 +166,15 @@ func (s *Scheduler) Begin(shard int, claiming bool, slack time.Duration) Grant {
 	return grant
 }
 
-// End records the answer to the shard's call, at the given time on any steady clock.
-func (s *Scheduler) End(shard int, report Report, now time.Duration) {
+// End records the answer to the shard's call.
+func (s *Scheduler) End(shard int, report Report) {
 	view := &s.shards[shard]
 	view.granted += report.Borrowed
 	if (report.Level-s.level+LevelRange)%LevelRange < LevelRange/2 {
 		s.level = report.Level
 	}
 	view.standing, view.lead = report.Standing, report.Lead
+	s.weight, view.weight = s.weight+report.Weight-view.weight, report.Weight
 	if report.Standing != Busy {
 		view.lead = 0
 	}
@@ -181,22 +182,22 @@ func (s *Scheduler) End(shard int, report Report, now time.Duration) {
 		s.calls++
 		view.served = s.calls
 		view.refusals++
-		if report.Cost > 0 {
+		if report.Claimed {
 			view.step = max(0, view.granted+view.lead-view.before)
 		}
 	}
-	if report.Cost > 0 || !report.Standing.Runnable() {
+	if report.Claimed || !report.Standing.Runnable() {
 		view.refusals = 0
 	}
-	view.claiming = false
+	view.claiming, view.expected = false, false
 	s.advance(view.granted)
-	s.measure(report.Cost, now)
 }
 
 // Drop takes the shard to be idle, because it cannot be reached. It is granted no credit for the time it is away.
 func (s *Scheduler) Drop(shard int) {
 	view := &s.shards[shard]
-	view.standing, view.lead, view.claiming = Idle, 0, false
+	view.standing, view.lead, view.claiming, view.expected = Idle, 0, false, false
+	s.weight, view.weight = s.weight-view.weight, 0
 	s.advance(view.granted)
 }
 
@@ -214,27 +215,18 @@ func (s *Scheduler) advance(leftOff Virtual) {
 		s.shards[i].granted = max(s.shards[i].granted-s.now, -Unbounded)
 		s.shards[i].before -= s.now
 	}
-	s.now, s.windowClock = 0, s.windowClock-s.now
+	s.now = 0
 }
 
 func (s *Scheduler) earliest(except int) (turn Virtual, found bool) {
 	for i := range s.shards {
-		if view := &s.shards[i]; i != except && view.standing.Runnable() && (!found || view.turn() < turn) {
-			turn, found = view.turn(), true
+		view, at := &s.shards[i], s.now
+		if view.standing.Runnable() {
+			at = view.turn()
+		}
+		if i != except && (view.standing.Runnable() || view.expected) && (!found || at < turn) {
+			turn, found = at, true
 		}
 	}
 	return turn, found
-}
-
-// measure takes the slower of two windows, so that one leap over a large debt does not pass for pace.
-func (s *Scheduler) measure(cost, now time.Duration) {
-	if cost > 0 {
-		s.windowCost += cost
-		s.windowClaims++
-	}
-	if now-s.windowStart >= paceWindow && s.windowClaims >= 8 {
-		pace := float64(s.now-s.windowClock) / float64(s.windowCost)
-		s.pace, s.prior = min(pace, s.prior), pace
-		s.windowStart, s.windowClock, s.windowCost, s.windowClaims = now, s.now, 0, 0
-	}
 }

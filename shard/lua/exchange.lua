@@ -92,14 +92,15 @@ local function exchange(offer)
   place_tenants()
 
   local due = min(sweep_at, meta.due > 0 and meta.due or NEVER, meta.paused > now and meta.paused or NEVER)
-  local standing, lead, next_cost, next_load = runnable() and 'held' or 'idle', 0, 0, 1000
+  local standing, lead, weight, next_cost, next_load = runnable() and 'held' or 'idle', 0, 0, 0, 1000
   if upcoming and runnable() then
     standing, lead = upcoming.place == FRESH and 'fresh' or 'busy', upcoming.tag - meta.clock
+    weight = math.ceil(call('ZCARD', key.turns) * upcoming.policy.weight / upcoming.parts)
     local estimate, count = plan_run(upcoming, upcoming.waiting, offer)
     next_cost, next_load = count * estimate, load_of(count * estimate, offer.horizon)
   end
-  local reply = { now, standing, lead, meta.clock - granted, meta.level, next_cost, next_load, surcharge,
-    more_pushed and 0 or due < NEVER and max(0, due - now) or -1, adopted }
+  local reply = { now, standing, lead, meta.clock - granted, meta.level, weight, next_cost, next_load,
+    surcharge, more_pushed and 0 or due < NEVER and max(0, due - now) or -1, adopted }
   append_list(reply, lost)
   append_list(reply, meta.cancelling > 0 and call('SMEMBERS', home .. 'cancelling') or {})
   append_list(reply, meta.spread > 0 and call('SMEMBERS', home .. 'spread') or {})
