@@ -32,11 +32,12 @@ func TestCapHoldsThroughConsumerKills(t *testing.T) {
 		r.enqueue(task{Tenant: spread, Work: 100 * time.Millisecond})
 	}
 
-	r.churn(worker{Lease: shortLease}, 4, 12, func(c *child) { c.kill() })
+	// The first to die holds every permit. The rest die at random.
+	first := r.spawn(worker{Lease: shortLease, Concurrency: 16, Hang: true})
+	first.awaitBusy(limit + shards)
+	first.kill()
+	r.churn(worker{Lease: shortLease}, 4, 16, func(c *child) { c.kill() })
 	r.expectNoneLost()
-	if len(r.where(func(run run) bool { return run.outcome == killed })) == 0 {
-		t.Error("no consumer was killed while it held a permit")
-	}
 	for name, limit := range map[string]int{capped: limit, spread: shards} {
 		if most := peak(r.runsBy(name)); most > limit {
 			t.Errorf("%d jobs ran at once under a cap of %d", most, limit)

@@ -57,6 +57,11 @@ func TestReshardRebalanceAddAndRemoveANode(t *testing.T) {
 	r := newRig(t, harness.Options{})
 	r.consume(r.q, worker{})
 	r.consume(r.q, worker{})
+	// redis-cli takes a node's lowest slots, one by one. Passing these shards on to the next node makes them its
+	// lowest, so that moving a hundred slots is enough.
+	for _, shard := range []int{1, 2, 3} {
+		r.must(r.halfMigrate(shard).Finish(r.ctx))
+	}
 	stop := r.flow(r.q)
 	r.awaitFlow()
 
@@ -80,9 +85,8 @@ func TestReshardRebalanceAddAndRemoveANode(t *testing.T) {
 	}
 	added, err := r.servers.AddNode(r.ctx)
 	r.must(err)
-	// Slots move one by one, so these take only enough of them to include a shard's.
-	moves("rebalance", func() error { return r.servers.Rebalance(r.ctx, added, 0.15) })
-	moves("reshard", func() error { return r.servers.Reshard(r.ctx, r.primaryOf(0), added, 1400) })
+	moves("rebalance", func() error { return r.servers.Rebalance(r.ctx, added, 0.02) })
+	moves("reshard", func() error { return r.servers.Reshard(r.ctx, added, r.primaryOf(0), 50) })
 	moves("removing a node", func() error { return r.servers.RemoveNode(r.ctx, added) })
 
 	stop()

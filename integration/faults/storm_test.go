@@ -2,6 +2,7 @@ package faults
 
 import (
 	"cmp"
+	"errors"
 	"flag"
 	"maps"
 	"math/rand/v2"
@@ -10,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fairshard/fairshard"
 	"github.com/fairshard/fairshard/integration/harness"
 )
 
@@ -174,4 +176,9 @@ func TestRandomFaults(t *testing.T) {
 		s.awaitProgress()
 	}
 	s.finish(failovers)
+
+	// Only a full Redis refuses. The other faults end well within a producer's deadline.
+	if errs := slices.DeleteFunc(s.tally().errs, func(err error) bool { return errors.Is(err, fairshard.ErrRedisFull) }); len(errs) > 0 {
+		t.Errorf("%d enqueues failed: %v", len(errs), errors.Join(some(errs)...))
+	}
 }
