@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/fairshard/fairshard"
@@ -55,13 +56,13 @@ func waiting(ctx context.Context, q *fairshard.Queue, want int64) error {
 func BenchmarkCron(b *testing.B) {
 	const schedules = 100_000
 	servers, ctx := harness.New(b, harness.Options{}), b.Context()
+	rdb := servers.Client(b)
 	for b.Loop() {
 		harness.Must(b, servers.Flush(ctx))
-		q := open(b, servers.Client(b), "cron")
-		due := time.Now().UTC().Add(45 * time.Second).Truncate(time.Second)
+		q := open(b, rdb, "cron")
 		timed(b, servers, "set", schedules, func() {
 			inParallel(b, schedules, func(i int) error {
-				return q.SetCron(ctx, fairshard.Cron{Name: "c", Spec: due.Format("5 4 15 * * *"), Job: fairshard.Job{Tenant: strconv.Itoa(i)}})
+				return q.SetCron(ctx, fairshard.Cron{Name: "c", Spec: "@yearly", Job: fairshard.Job{Tenant: strconv.Itoa(i)}})
 			})
 		})
 		timed(b, servers, "listed", schedules, func() {
@@ -69,7 +70,11 @@ func BenchmarkCron(b *testing.B) {
 				harness.Must(b, err)
 			}
 		})
-		time.Sleep(time.Until(due))
+		// Halving the times makes every schedule overdue, with no waiting.
+		for _, sh := range q.Store().Shards() {
+			ticks := sh.Keys().Prefix + "cron-ticks"
+			harness.Must(b, rdb.ZUnionStore(ctx, ticks, &redis.ZStore{Keys: []string{ticks}, Weights: []float64{0.5}}).Err())
+		}
 		timed(b, servers, "tick", schedules, func() {
 			var visits sync.WaitGroup
 			for range 2 {

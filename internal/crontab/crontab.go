@@ -62,7 +62,7 @@ func (s *Schedule) parse(spec string) (err error) {
 		}
 		return err
 	}
-	parsed, err := cron.NewParser(syntax).WithMaxSearchYears(searchYears).Parse(spec)
+	parsed, err := cron.MustNewParser(syntax).WithMaxSearchYears(searchYears).Parse(spec)
 	if err != nil {
 		return err
 	}
@@ -96,7 +96,7 @@ func loadZone(name string) (*time.Location, error) {
 // change for times that are skipped, and on the first pass for those that are repeated.
 func (s Schedule) Next(previous, after time.Time) time.Time {
 	if s.every > 0 {
-		return previous.Add((after.Sub(previous)/s.every + 1) * s.every)
+		return previous.Add(after.Sub(previous).Truncate(s.every) + s.every)
 	}
 	setHours := s.wall.Hour&allHours != allHours
 	// Each pass covers a period in which the zone has one offset. A wall time is held as if it were in UTC.

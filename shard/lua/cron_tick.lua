@@ -21,4 +21,4 @@ if fired then commit() end
 
 local earliest = call('ZRANGE', cron.ticks, '0', '0', 'WITHSCORES')[2]
 return append_schedules({ now, tonumber(earliest or '0') },
-  call('ZRANGEBYSCORE', cron.ticks, '-inf', int(now), 'LIMIT', skip, '256'))
+  call('ZRANGEBYSCORE', cron.ticks, '-inf', int(now), 'LIMIT', skip, '128'))
