@@ -21,6 +21,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/redis/go-redis/v9/logging"
 	"github.com/spf13/cobra"
@@ -43,9 +44,14 @@ const (
 // app is one run of the command.
 type app struct {
 	connection
-	json, yes, dryRun, create bool
-	// shards is the count for a queue that is created.
-	shards int
+	json, yes, dryRun bool
+	// create lets the verb make its queue, with shards shards.
+	create             bool
+	shards, maxPayload int
+	hooks              []fairshard.EnqueueHook
+
+	// status is standard error, with room for a line of progress.
+	status *terminal.Live
 	// started is set once the arguments have passed cobra's checks.
 	started bool
 	opened  []io.Closer
@@ -59,7 +65,7 @@ func Main() int {
 	logging.Disable()            // go-redis would print errors that it also returns.
 	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, nil)))
 
-	a := &app{}
+	a := &app{status: terminal.NewLive(os.Stderr, 5*time.Second)}
 	cmd, err := a.root().ExecuteContextC(ctx)
 	for _, closer := range slices.Backward(a.opened) {
 		closer.Close()
@@ -67,7 +73,7 @@ func Main() int {
 	if err == nil {
 		return 0
 	}
-	status, message := statusOf(err), terminal.Safe(err.Error())
+	status, message := statusOf(err), terminal.Safe(strings.ReplaceAll(err.Error(), "\n", "; "))
 	switch {
 	case !a.started:
 		// Cobra's messages have lines of their own, and quote the arguments that they repeat.
@@ -120,6 +126,7 @@ Exit status: 0 done, 1 failed, 2 bad usage, 3 Redis unavailable or outcome unkno
 		root.Version = build.Main.Version
 	}
 	a.register(root.PersistentFlags())
+	root.PersistentFlags().BoolVar(&a.json, "json", false, "print the result as JSON")
 	section := func(title string, verbs ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
 		for _, verb := range verbs {
@@ -127,7 +134,9 @@ Exit status: 0 done, 1 failed, 2 bad usage, 3 Redis unavailable or outcome unkno
 		}
 		root.AddCommand(verbs...)
 	}
-	section("Run", a.workVerb())
+	section("Run", a.enqueueVerb(), a.workVerb(), a.cronVerb(), a.serveVerb())
+	section("Inspect", a.statsVerb(), a.topVerb(), a.tenantsVerb(), a.jobsVerb(), a.explainVerb(), a.shardsVerb(), a.doctorVerb())
+	section("Control", a.policyVerb(), a.pauseVerb(), a.resumeVerb(), a.redriveVerb(), a.deleteVerb())
 	section("Try", a.demoVerb(), a.benchVerb())
 	return root
 }
@@ -166,7 +175,9 @@ func (a *app) demoVerb() *cobra.Command {
 
 It starts a real cluster if redis-server or valkey-server is on PATH, and otherwise an embedded
 miniredis. It never uses --redis, takes under a minute and leaves nothing behind.`,
-		func(ctx context.Context, _ []string) error { return demo.Run(ctx, os.Stdout, []string{"demo", "consumer"}) })
+		func(ctx context.Context, _ []string) error {
+			return demo.Run(ctx, os.Stdout, []string{"demo", "consumer"})
+		})
 	consumer := a.verb("consumer ADDR...", "Be one of the demo's consumers", demo.Consume)
 	consumer.Hidden = true
 	cmd.AddCommand(consumer)

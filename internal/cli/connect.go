@@ -26,6 +26,8 @@ type connection struct {
 	url, user, prefix string
 	ca, cert, key     string
 	timeout           time.Duration
+	// patient is for a service, which may start before Redis does.
+	patient bool
 }
 
 func (c *connection) register(flags *pflag.FlagSet) {
@@ -40,8 +42,6 @@ func (c *connection) register(flags *pflag.FlagSet) {
 
 // setting returns a flag's value, or else that of an environment variable.
 func setting(flag, variable string) string { return cmp.Or(flag, os.Getenv(variable)) }
-
-func (c *connection) keyPrefix() string { return setting(c.prefix, "FAIRSHARD_PREFIX") }
 
 // options returns the settings for one server, and the address of each server that the URL names.
 func (c *connection) options() (*redis.Options, []string, error) {
@@ -97,9 +97,9 @@ func (c *connection) secure(config *tls.Config) error {
 	return nil
 }
 
-// dial returns a client of the right kind for the first server that answers. If patient, it keeps trying until the
-// timeout, as a service that starts beside Redis needs.
-func (c *connection) dial(ctx context.Context, patient bool) (redis.UniversalClient, error) {
+// dial returns a client of the right kind for the first server that answers. Each is tried once, or if the
+// connection is patient, until the timeout.
+func (c *connection) dial(ctx context.Context) (redis.UniversalClient, error) {
 	options, addrs, err := c.options()
 	if err != nil {
 		return nil, err
@@ -107,7 +107,7 @@ func (c *connection) dial(ctx context.Context, patient bool) (redis.UniversalCli
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
 	var failure error
-	for try := 0; ctx.Err() == nil && (patient || try < len(addrs)); try++ {
+	for try := 0; ctx.Err() == nil && (c.patient || try < len(addrs)); try++ {
 		options.Addr = addrs[try%len(addrs)]
 		clustered, err := isCluster(ctx, *options)
 		_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
@@ -123,7 +123,7 @@ func (c *connection) dial(ctx context.Context, patient bool) (redis.UniversalCli
 		case failure == nil || ctx.Err() == nil:
 			failure = fmt.Errorf("%w at %s: %w; check --redis or FAIRSHARD_REDIS", fairshard.ErrUnavailable, options.Addr, err)
 		}
-		if patient {
+		if c.patient {
 			_ = sleep(ctx, 200*time.Millisecond) // The loop's condition sees its error.
 		}
 	}

@@ -86,17 +86,12 @@ func (g *groupFlags) register(flags *pflag.FlagSet) {
 
 // openForService opens or creates a queue, waiting for Redis if that is still starting.
 func (a *app) openForService(ctx context.Context, name string) (*fairshard.Queue, error) {
-	rdb, err := a.dial(ctx, true)
+	a.create, a.patient = true, true
+	q, err := a.open(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	a.closing(rdb)
-	q, err := fairshard.Open(ctx, rdb, name, fairshard.Options{Shards: a.shards, Prefix: a.keyPrefix(), Timeout: a.timeout})
-	if err != nil {
-		return nil, err
-	}
-	a.closing(q)
-	return q, nil
+	return q.Queue, nil
 }
 
 // consume runs a queue's jobs until ctx ends.
