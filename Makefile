@@ -5,7 +5,7 @@ INTEGRATION = cd integration && $(RACE) -count=1 -p 1 -timeout 30m
 SOAK ?= 10m
 SEED ?= 0
 
-.PHONY: help demo test test-containers test-deploy soak mutants bench lint
+.PHONY: help demo test test-containers test-deploy test-release soak mutants bench lint
 
 help: ## list the targets
 	@sed -n 's/^\([a-z-]*\):.*## /make \1: /p' Makefile
@@ -35,6 +35,10 @@ test-deploy: ## bring the Compose stack up and break it; check the manifests, al
 	@scripts/require server
 	integration/deploy/run -v
 
+test-release: ## use the committed tree from another module, by git and by zip, and install the command
+	@scripts/require server git
+	cd integration && go test -tags release -count=1 -timeout 30m ./release
+
 soak: ## run random faults for SOAK (10m); SEED repeats a run's choices
 	@scripts/require server cc
 	cd integration && $(RACE) -count=1 -timeout 0 -v -run '^TestRandomFaults$$' ./faults -soak $(SOAK) -seed $(SEED)
@@ -49,7 +53,7 @@ bench: ## measure fairshard beside its peers; ARGS go to the benchmark
 
 lint: ## run golangci-lint and go vet on both modules, and compile for macOS and Windows
 	golangci-lint run --allow-parallel-runners ./...
-	cd integration && golangci-lint run --allow-parallel-runners --build-tags deploy ./...
+	cd integration && golangci-lint run --allow-parallel-runners --build-tags deploy,release ./...
 	go vet ./...
 	cd integration && go vet ./...
 	GOOS=darwin GOARCH=arm64 go build ./...
