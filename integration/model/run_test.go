@@ -415,3 +415,19 @@ func TestJobThatKillsItsConsumersIsBuriedAlone(t *testing.T) {
 	r.lookUp(shard.Selector{Ref: killer.ref}, killer)
 	r.drain()
 }
+
+func TestIdleTenantStillOwesTheTokensThatItSpent(t *testing.T) {
+	r := newRun(t.Context(), t, newServer(t, nil), map[string]int{})
+	r.setPolicy("a", tenant.Policy{Rate: 1 / tick.Seconds(), Burst: maxBurst})
+	for range 2 {
+		r.send([]*job{r.newJob("a"), r.newJob("a"), r.newJob("a")}, shard.Pinned, false)
+		r.work(r.consumers[0])
+		r.work(r.consumers[0])
+		r.wait(1)
+		r.audit()
+	}
+	if waiting := r.count("a", shard.Waiting); waiting != 2 {
+		t.Fatalf("%d jobs wait, want the 2 for which no token has come back", waiting)
+	}
+	r.drain()
+}
