@@ -40,7 +40,7 @@ type scale struct {
 var (
 	jobsScale = scale{"jobs", roundUp, compact}
 	rateScale = scale{"jobs a second", roundUp, compact}
-	timeScale = scale{"oldest job that could run", roundUpSeconds, func(s float64) string { return span(time.Duration(s * 1e9)) }}
+	timeScale = scale{"oldest job that could run", roundUpSeconds, seconds}
 )
 
 func charts(points []point) []chart {
@@ -50,11 +50,11 @@ func charts(points []point) []chart {
 			quantity{"Succeeded", "good", func(p point) float64 { return p.succeeded }},
 			quantity{"Failed", "bad", func(p point) float64 { return p.failed }}),
 		draw("Backlog", jobsScale, points,
-			quantity{"Waiting", "accent", func(p point) float64 { return float64(p.waiting) }},
-			quantity{"Could run", "c4", func(p point) float64 { return float64(p.runnable) }},
-			quantity{"Scheduled", "warn", func(p point) float64 { return float64(p.scheduled) }}),
+			quantity{"Waiting", "accent", func(p point) float64 { return p.waiting }},
+			quantity{"Could run", "c4", func(p point) float64 { return p.runnable }},
+			quantity{"Scheduled", "c2", func(p point) float64 { return p.scheduled }}),
 		draw("Wait", timeScale, points,
-			quantity{"Longest", "c5", func(p point) float64 { return p.wait.Seconds() }}),
+			quantity{"Longest", "c5", func(p point) float64 { return p.wait }}),
 	}
 }
 

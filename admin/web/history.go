@@ -19,13 +19,14 @@ const (
 	maxStep = 30 * time.Second
 )
 
-// point is a queue at one moment. Its rates are in jobs a second since the point before, or NaN if there is none.
+// point is a queue at one moment. Its rates are in jobs a second since the point before, and its wait is in seconds.
+// What is not known is NaN.
 type point struct {
 	at                           time.Time
 	afterGap                     bool
 	enqueued, succeeded, failed  float64
-	waiting, runnable, scheduled int64
-	wait                         time.Duration
+	waiting, runnable, scheduled float64
+	wait                         float64
 }
 
 // history is what the charts show. It is kept in memory, from the overviews that this handler has read.
@@ -58,7 +59,11 @@ func (h *history) record(o admin.Overview, now time.Time) {
 	}
 	p := point{
 		at: now, afterGap: step > maxStep || len(t.shards) != len(o.Shards),
-		waiting: o.Waiting, runnable: o.Runnable, scheduled: o.Scheduled, wait: o.OldestRunnable.Duration(),
+		waiting: float64(o.Waiting), runnable: float64(o.Runnable), scheduled: float64(o.Scheduled), wait: float64(o.OldestRunnable),
+	}
+	if len(o.Missing) > 0 {
+		// Without the silent shards, the backlog would seem to have drained.
+		p.waiting, p.runnable, p.scheduled, p.wait = math.NaN(), math.NaN(), math.NaN(), math.NaN()
 	}
 	if p.afterGap {
 		p.enqueued, p.succeeded, p.failed = math.NaN(), math.NaN(), math.NaN()

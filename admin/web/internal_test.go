@@ -96,7 +96,7 @@ func TestHistoryChartsRatesThroughSilentShardsAndGaps(t *testing.T) {
 		o := admin.Overview{Queue: "email", Shards: make([]admin.ShardLoad, len(succeeded))}
 		for i, n := range succeeded {
 			if o.Shards[i].Succeeded = n; n == 0 {
-				o.Shards[i].Error = "silent"
+				o.Shards[i].Error, o.Missing = "silent", append(o.Missing, i)
 			}
 		}
 		h.record(o, start.Add(seconds*time.Second))
@@ -112,6 +112,10 @@ func TestHistoryChartsRatesThroughSilentShardsAndGaps(t *testing.T) {
 	const want = "M20,0.0 40,50.0 60,50.0 h0M600,75.0 h0"
 	if got := throughput.Curves[1]; throughput.Top != "20" || got.Line != want || got.Latest != "5" {
 		t.Errorf("got %+v under %s, want the line %s under 20", got, throughput.Top, want)
+	}
+
+	if got := charts(h.points("email"))[1].Curves[0].Line; strings.Count(got, "M") != 3 {
+		t.Errorf("the backlog %s does not break at the silent shard and at the gap", got)
 	}
 
 	record(60+historySpan/time.Second, 6000, 6000)

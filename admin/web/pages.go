@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"net/url"
@@ -152,7 +153,7 @@ type jobsView struct {
 	admin.Listing
 	Filter url.Values
 	States []admin.State
-	// Count is of all that match. It is negative where counting would take a scan.
+	// Count is of all that match. It is negative where counting would take a scan, or wait for a silent shard.
 	Count int64
 	// Later says that this is not the first page.
 	Later  bool
@@ -165,7 +166,7 @@ func (h *Handler) jobsPage(c *call) (v jobsView, err error) {
 		States: []admin.State{admin.Waiting, admin.Blocked, admin.Scheduled, admin.Running, admin.Dead},
 	}
 	c.query.Del("payloads") // A list has no place for them.
-	if v.Listing, err = h.listJobs(c); err == nil && len(v.Filter) == len(c.query.only("state tenant")) {
+	if v.Listing, err = h.listJobs(c); err == nil && len(v.Missing) == 0 && len(v.Filter) == len(c.query.only("state tenant")) {
 		v.Count, err = c.queue.Count(c.r.Context(), c.query.filter())
 	}
 	return v, err
@@ -173,9 +174,17 @@ func (h *Handler) jobsPage(c *call) (v jobsView, err error) {
 
 func (h *Handler) deadPage(c *call) (v jobsView, err error) {
 	c.query.Set("state", string(admin.Dead))
-	if v, err = h.jobsPage(c); err == nil && !v.Later {
-		v.Groups, err = errorGroups(c)
+	var groups admin.ErrorGroups
+	var grouping errgroup.Group
+	if filter := c.query.filter(); !c.query.given("cursor") {
+		grouping.Go(func() (err error) {
+			groups, err = c.queue.ErrorGroups(c.r.Context(), filter, 0)
+			return err
+		})
 	}
+	v, err = h.jobsPage(c)
+	err = cmp.Or(err, grouping.Wait())
+	v.Groups = groups
 	return v, err
 }
 

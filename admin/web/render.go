@@ -21,7 +21,7 @@ var files embed.FS
 var functions = template.FuncMap{
 	"segment": url.PathEscape, "spell": spell, "prose": prose, "grouped": grouped, "counted": counted, "compact": compact, "percent": percent,
 	"relative": relative, "timestamp": timestamp, "limit": limitText, "reasonTone": reasonTone, "reasonLabel": reasonLabel,
-	"age":      func(s admin.Seconds) string { return span(s.Duration()) },
+	"age":      func(s admin.Seconds) string { return seconds(float64(s)) },
 	"int":      func(n int) int64 { return int64(n) },
 	"float":    func(n int64) float64 { return float64(n) },
 	"fraction": func(part, whole int64) float64 { return float64(part) / float64(max(1, whole)) },

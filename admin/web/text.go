@@ -95,6 +95,14 @@ func span(d time.Duration) string {
 	return compact(max(0, d.Seconds()*1000)) + " ms"
 }
 
+// seconds is [span] for a wait, which may be none or not known.
+func seconds(s float64) string {
+	if s > 0 {
+		return span(time.Duration(s * float64(time.Second)))
+	}
+	return compact(s)
+}
+
 // relative writes a time as seen from now: 5 min ago, in 30 s.
 func relative(t time.Time) string {
 	switch d := time.Until(t); {
