@@ -55,11 +55,10 @@ func TestJobManyLeasesLongRunsOnce(t *testing.T) {
 // freezeMidJob has a consumer take a job and freeze while it runs.
 func (r *rig) freezeMidJob(w worker) (frozen *child, n int) {
 	r.Helper()
-	w.Lease, w.Stubborn, w.Concurrency = shortLease, true, 1
+	w.Lease, w.Freeze, w.Stubborn, w.Concurrency = shortLease, true, true, 1
 	frozen = r.spawn(w)
-	n = r.enqueue(task{Tenant: r.tenants[0], Work: time.Second})
+	n = r.enqueue(task{Tenant: r.tenants[0], Work: 100 * time.Millisecond})
 	frozen.awaitBusy(1)
-	r.must(frozen.Freeze())
 	return frozen, n
 }
 

@@ -51,6 +51,8 @@ type worker struct {
 	Hang bool
 	// Stubborn has handlers finish their work whatever becomes of their context.
 	Stubborn bool
+	// Freeze has a handler stop its own process before it works.
+	Freeze bool
 	// Fail has handlers fail after their work.
 	Fail bool
 }
@@ -86,6 +88,9 @@ func (w worker) run(ctx context.Context, q *fairshard.Queue, log *slog.Logger, r
 }
 
 func (w worker) work(ctx context.Context, e event) outcome {
+	if w.Freeze {
+		_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP)
+	}
 	done, stop := time.After(e.Task.Work), ctx.Done()
 	if w.Hang {
 		done = nil
@@ -126,7 +131,7 @@ var workerRole = harness.Role[workerProcess]{Name: "worker", Run: func(ctx conte
 		return err
 	}); err != nil {
 		if ctx.Err() != nil {
-			return nil //nolint:nilerr // stopped before it began
+			return nil // stopped before it began
 		}
 		return err
 	}
