@@ -260,3 +260,18 @@ func TestJobThatKillsItsProcessDiesAlone(t *testing.T) {
 	}
 	t.Logf("it killed %d processes", len(r.runsOf(poison)))
 }
+
+// Past a thousand running jobs, a shard keeps their entries in further lists.
+func TestConsumerKilledWithThousandsOfJobsRunning(t *testing.T) {
+	r := newRig(t, harness.Options{Topology: harness.Single})
+	const jobs = 2500
+	r.enqueueMany(jobs, task{Tenant: r.tenants[0]})
+	victim := r.spawn(worker{Concurrency: jobs, Hang: true})
+	victim.awaitBusy(jobs)
+	victim.kill()
+	r.consume(r.q, worker{})
+	r.expectNoneLost()
+	if left, err := r.rdb.Keys(r.ctx, shardKey(0, "processing*")).Result(); err != nil || len(left) > 0 {
+		t.Errorf("entries are left in %v, %v", left, err)
+	}
+}

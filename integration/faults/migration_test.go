@@ -36,6 +36,20 @@ func TestSlotHalfMigratedForLongerThanALease(t *testing.T) {
 	r.expectUnnoticed()
 }
 
+func TestJobsFlowWhileTheQueuesSettingsMigrate(t *testing.T) {
+	r := newRig(t, harness.Options{})
+	r.consume(r.q, worker{})
+	migration, err := r.servers.HalfMigrate(r.ctx, "jobs:{"+queueName+":hub}:meta")
+	r.must(err)
+	r.consume(r.q, worker{})
+	stop := r.flow(r.q)
+	r.awaitRuns(1000, "runs", func(run) bool { return true })
+	r.awaitFlow()
+	stop()
+	r.expectUnnoticed()
+	r.must(migration.Finish(r.ctx))
+}
+
 func TestEveryShardMigratesUnderLoad(t *testing.T) {
 	r := newRig(t, harness.Options{})
 	r.consume(r.q, worker{})
