@@ -101,7 +101,11 @@ func (a *Admin) checkAccess(ctx context.Context, e *examination, topology cluste
 	if len(queues) > 0 {
 		queue = queues[0]
 	}
-	homes := shard.ProbePrefixes(topology, a.options.Prefix, queue)
+	var moving []int
+	for _, node := range nodes {
+		moving = slices.Concat(moving, node.Migrating, node.Importing)
+	}
+	homes := shard.ProbePrefixes(topology, a.options.Prefix, queue, moving)
 	remedy := fmt.Sprintf("Give the user ~%s:* and ", a.options.Prefix)
 	for _, node := range nodes {
 		if node.Err != nil || homes[node.Addr] == "" {

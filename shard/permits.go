@@ -36,12 +36,13 @@ func Denied(ctx context.Context, client *cluster.Client, home string) (commands 
 	return commands, true, nil
 }
 
-// ProbePrefixes returns key prefixes under a prefix that between them fall on every primary, by address.
-func ProbePrefixes(topology cluster.Topology, prefix, queue string) map[string]string {
+// ProbePrefixes returns, by address, a key prefix such as the queue's shards have for each primary. None is in one of
+// the slots to avoid.
+func ProbePrefixes(topology cluster.Topology, prefix, queue string, avoid []int) map[string]string {
 	homes := map[string]string{}
 	for index := 0; index < MaxShards && len(homes) < len(topology.Primaries); index++ {
 		keys := shardKeys(prefix, queue, index)
-		if addr := topology.NodeFor(keys.Ready).Addr; addr != "" && homes[addr] == "" {
+		if addr := topology.NodeFor(keys.Ready).Addr; addr != "" && homes[addr] == "" && !slices.Contains(avoid, cluster.Slot(keys.Ready)) {
 			homes[addr] = keys.Prefix
 		}
 	}

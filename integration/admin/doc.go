@@ -1,0 +1,2 @@
+// Package admin tests inspection and repair on a real cluster.
+package admin
