@@ -78,10 +78,8 @@ func Main() int {
 	case !a.started:
 		// Cobra's messages have lines of their own, and quote the arguments that they repeat.
 		status, message = exitUsage, terminal.Safe(strings.Join(strings.Fields(err.Error()), " "))
-	case ctx.Err() != nil && errors.Is(err, fairshard.ErrUnknown):
-		status, message = exitInterrupted, "interrupted: "+message
 	case ctx.Err() != nil:
-		status, message = exitInterrupted, "interrupted"
+		status, message = exitInterrupted, "interrupted: "+message
 	}
 	fmt.Fprintln(os.Stderr, "fairshard:", credentials.ReplaceAllString(message, "$1***@"))
 	if status == exitUsage {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 
@@ -26,7 +27,7 @@ func jobFlags(flags *pflag.FlagSet, job *fairshard.Job) {
 	})
 	flags.StringVar(&job.Kind, "kind", "", "`name` of the handler that the job is for")
 	flags.StringVar(&job.ID, "id", "", "your `name` for the job; while it exists, another with that name is a duplicate")
-	spanFlag(flags, &job.DedupeFor, "dedupe-for", "`duration` after its end for which that still holds")
+	spanFlag(flags, &job.DedupeFor, "dedupe-for", "`duration` after its end for which its --id still counts")
 	flags.StringVar(&job.Key, "key", "", "jobs with this `key` run one at a time, in order")
 	flags.Func("priority", "`level` among the tenant's own jobs: high, normal or low", func(text string) error {
 		var known bool
@@ -165,7 +166,7 @@ func (a *app) enqueueFile(ctx context.Context, name string, flags fileFlags) err
 
 	out := bufio.NewWriter(terminal.NewJSONWriter(os.Stdout))
 	receipts, show := json.NewEncoder(out), a.progress("Enqueuing")
-	summary, err := jobfile.Enqueue(ctx, q, file, jobfile.Options{
+	summary, err := jobfile.Enqueue(context.WithoutCancel(ctx), q, readUntilDone(ctx, file), jobfile.Options{
 		KeepGoing: flags.keepGoing, DryRun: a.dryRun,
 		Receipt: func(number int, r fairshard.Receipt) {
 			if flags.receipts {
@@ -186,6 +187,18 @@ func (a *app) enqueueFile(ctx context.Context, name string, flags fileFlags) err
 		return errors.Join(err, out.Flush())
 	}
 	return errors.Join(err, report(a, summary, text))
+}
+
+// readUntilDone reads r until ctx ends, even if r is blocked then. An interrupt thus ends the input and not the
+// enqueue, so that the lines which were stored are the first ones, with no gaps and none in doubt.
+func readUntilDone(ctx context.Context, r io.Reader) io.Reader {
+	out, in := io.Pipe()
+	context.AfterFunc(ctx, func() { in.CloseWithError(context.Cause(ctx)) })
+	go func() {
+		_, err := io.Copy(in, r)
+		in.CloseWithError(err)
+	}()
+	return out
 }
 
 func (a *app) describeSummary(s jobfile.Summary, failed bool) string {

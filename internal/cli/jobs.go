@@ -19,8 +19,9 @@ import (
 func (a *app) jobsVerb() *cobra.Command {
 	var f filter
 	count := a.queueVerb("count QUEUE", "Count the jobs that match", func(ctx context.Context, q *admin.Queue, _ []string) error {
+		stop := a.busy("Counting")
 		n, err := q.Count(ctx, f.Filter)
-		if err != nil {
+		if stop(); err != nil {
 			return err
 		}
 		return report(a, map[string]int64{"count": n}, line("%d", n))
@@ -124,8 +125,9 @@ Give a pattern to --error-group to list, redrive or delete its dead letters.`,
 			if all {
 				sample = -1
 			}
+			stop := a.busy("Grouping")
 			groups, err := q.ErrorGroups(ctx, f.Filter, sample)
-			if err != nil {
+			if stop(); err != nil {
 				return err
 			}
 			table := terminal.NewTable(">count", ">tenants", "last", "example", "pattern")

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -64,6 +65,22 @@ func (a *app) progress(doing string) func(done, total int64, detail string) {
 			gauge = fmt.Sprintf("%s %3.0f%%  ", terminal.Bar(fraction, 24), 100*fraction)
 		}
 		a.status.Show(line("%s  %s%s", doing, gauge, detail))
+	}
+}
+
+// busy shows that work is going on whose progress is not known, until stop is called.
+func (a *app) busy(doing string) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var ticking sync.WaitGroup
+	ticking.Go(func() {
+		for start, show := time.Now(), a.progress(doing); sleep(ctx, 100*time.Millisecond) == nil; {
+			show(0, 0, terminal.Span(time.Since(start)))
+		}
+		a.status.Print("")
+	})
+	return func() {
+		cancel()
+		ticking.Wait()
 	}
 }
 

@@ -198,7 +198,9 @@ that tenant's policy; other tenants keep theirs. If any line is bad, nothing is 
 			}
 			q, err := a.open(ctx, args[0])
 			if err == nil {
+				stop := a.busy("Setting " + count)
 				err = q.SetPolicies(ctx, policies)
+				stop()
 			}
 			if err != nil {
 				return err

@@ -33,7 +33,7 @@ func (r *ranking) register(flags *pflag.FlagSet) {
 func describeTenants(tenants admin.Tenants, columns int) string {
 	table := terminal.NewTable("tenant", ">waiting", ">running", ">sched", ">dead", ">oldest", ">fails", ">share", "")
 	for _, t := range tenants.Top {
-		note := terminal.Bar(t.Share, 8)
+		note := ""
 		if t.Held {
 			note = "held"
 		}

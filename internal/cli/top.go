@@ -113,5 +113,5 @@ func (s sample) describe(by admin.Order) string {
 		terminal.Count(s.Waiting), terminal.Count(s.Running), terminal.Count(s.Scheduled), terminal.Count(s.Dead)))
 	f.add("a second", speed)
 	f.add("workers", describeWorkers(s.Overview))
-	return f.String() + "\n" + describeTenants(s.tenants, 18) + "\n"
+	return f.String() + "\n" + describeTenants(s.tenants, 20) + "\n"
 }
