@@ -89,9 +89,17 @@ func strict(e endpoint) route {
 
 // reply sends a value as JSON.
 func (c *call) reply(status int, value any) {
+	c.replyWith(status)
+	_ = json.NewEncoder(c.w).Encode(value) // It fails only if the caller has gone.
+}
+
+// replyWith sends pieces that together are JSON.
+func (c *call) replyWith(status int, pieces ...[]byte) {
 	c.w.Header().Set("Content-Type", "application/json")
 	c.w.WriteHeader(status)
-	_ = json.NewEncoder(c.w).Encode(value) // It fails only if the caller has gone.
+	for _, piece := range pieces {
+		_, _ = c.w.Write(piece) // It fails only if the caller has gone.
+	}
 }
 
 // answer serves what read returns.
@@ -117,8 +125,7 @@ func done(write func(*call) error) func(*call) error {
 }
 
 func describeAPI(c *call) error {
-	c.w.Header().Set("Content-Type", "application/json")
-	_, _ = c.w.Write(openAPI) // It fails only if the caller has gone.
+	c.replyWith(http.StatusOK, openAPI)
 	return nil
 }
 

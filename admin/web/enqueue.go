@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -22,20 +23,22 @@ const (
 	maxStream    = 1 << 30
 )
 
-// receipt is what became of one job. Line is its line in a stream, or its place in an array, from 1.
-type receipt struct {
-	Line         int    `json:"line,omitempty"`
-	ID           string `json:"id,omitempty"`
-	Duplicate    bool   `json:"duplicate,omitempty"`
-	Unreplicated bool   `json:"unreplicated,omitempty"`
-	*problem
+// appendReceipt writes a stored job's receipt as JSON. It is by hand because a batch has so many; an ID needs no escapes.
+func appendReceipt(to []byte, r fairshard.Receipt) []byte {
+	to = append(append(append(to, `{"id":"`...), r.ID...), '"')
+	if r.Duplicate {
+		to = append(to, `,"duplicate":true`...)
+	}
+	if r.Unreplicated {
+		to = append(to, `,"unreplicated":true`...)
+	}
+	return append(to, '}')
 }
 
-func receiptFor(line int, r fairshard.Receipt) receipt {
-	if r.Err != nil {
-		return receipt{Line: line, problem: new(describe(r.Err))}
-	}
-	return receipt{ID: r.ID, Duplicate: r.Duplicate, Unreplicated: r.Unreplicated}
+// failure is the receipt of a job that failed. Line is its line in a stream, or its place in an array, from 1.
+type failure struct {
+	Line int `json:"line"`
+	problem
 }
 
 // batchResult is the answer to a batch, whether or not all of it was stored.
@@ -47,8 +50,13 @@ type batchResult struct {
 	Unreplicated int64 `json:"unreplicated"`
 	Failed       int64 `json:"failed"`
 	Unknown      int64 `json:"unknown"`
-	// Receipts has one for each job of an array, and for each of a stream that failed.
-	Receipts []receipt `json:"receipts"`
+	// receipts has one for each job of an array, and for each of a stream that failed, each followed by a comma.
+	receipts []byte
+}
+
+func (b *batchResult) send(c *call, status int) {
+	counts, _ := json.Marshal(b) // Text and numbers cannot fail.
+	c.replyWith(status, counts[:len(counts)-1], []byte(`,"receipts":[`), bytes.TrimSuffix(b.receipts, []byte(",")), []byte("]}\n"))
 }
 
 func (h *Handler) enqueue(c *call) error {
@@ -68,7 +76,7 @@ func (h *Handler) enqueue(c *call) error {
 	if stored.Duplicate {
 		status = http.StatusOK
 	}
-	c.reply(status, receiptFor(0, stored))
+	c.replyWith(status, append(appendReceipt(nil, stored), '\n'))
 	return nil
 }
 
@@ -79,20 +87,19 @@ func (h *Handler) enqueueBatch(c *call) error {
 	if err != nil {
 		return err
 	}
-	result := batchResult{Receipts: []receipt{}}
-	// The first error of each kind, so that the gravest decides the status.
-	firsts := map[string]error{}
+	var result batchResult
+	// An error of each kind, so that the gravest decides the status.
+	examples := map[string]error{}
 	lent := &loan{reader: input}
 	summary, err := jobfile.Enqueue(c.r.Context(), c.queue.Queue, lent, jobfile.Options{
 		Array: array, KeepGoing: array, MaxLine: min(h.options.MaxBody, jobfile.MaxLine),
 		Receipt: func(line int, r fairshard.Receipt) {
-			if !array && r.Err == nil {
-				return
-			}
-			answer := receiptFor(line, r)
-			result.Receipts = append(result.Receipts, answer)
-			if r.Err != nil && firsts[answer.Code] == nil {
-				firsts[answer.Code] = r.Err
+			if r.Err != nil {
+				failed := failure{line, describe(r.Err)}
+				text, _ := json.Marshal(failed) // Text and numbers cannot fail.
+				result.receipts, examples[failed.Code] = append(append(result.receipts, text...), ','), r.Err
+			} else if array {
+				result.receipts = append(appendReceipt(result.receipts, r), ',')
 			}
 		},
 	})
@@ -100,18 +107,18 @@ func (h *Handler) enqueueBatch(c *call) error {
 	result.Lines, result.Enqueued, result.Duplicates = summary.Lines, summary.Enqueued, summary.Duplicates
 	result.Unreplicated, result.Failed, result.Unknown = summary.Unreplicated, summary.Failed, summary.Unknown
 	if err == nil {
-		c.reply(http.StatusOK, result)
+		result.send(c, http.StatusOK)
 		return nil
 	}
 	message := describe(err).Message
-	for _, first := range firsts {
-		err = errors.Join(err, first)
+	for _, example := range examples {
+		err = errors.Join(err, example)
 	}
 	result.problem = new(h.announce(c, err))
 	if result.Message = message; result.Outcome == refused && summary.Enqueued > 0 {
 		result.Outcome = partial
 	}
-	c.reply(result.status, result)
+	result.send(c, result.status)
 	return nil
 }
 

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"net/http"
@@ -173,5 +174,7 @@ func (c *call) body(limit int) ([]byte, error) {
 	if err := c.limitBody(limit); err != nil {
 		return nil, err
 	}
-	return io.ReadAll(c.r.Body)
+	body := bytes.NewBuffer(make([]byte, 0, max(0, c.r.ContentLength)+bytes.MinRead))
+	_, err := body.ReadFrom(c.r.Body)
+	return body.Bytes(), err
 }

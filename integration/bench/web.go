@@ -177,16 +177,10 @@ func (t *trial) crowd() *ours {
 	o.tenants = t.names("org", 100_000)
 	o.shape = func(i int, job *fairshard.Job) { job.MaxAttempts, job.Kind = 1, strings.Repeat("x", i%40) }
 	o.fill(dead)
-	awaitStats := func(what string, done func(fairshard.Stats) bool) {
-		t.await(what, func() bool {
-			stats, err := o.queue.Stats(t.ctx)
-			t.check(err)
-			return done(stats)
-		})
-	}
-	stop := t.consume(o.queue, drainWorkers, func(_ context.Context, job *consumer.Job) error { return errors.New("cannot send " + job.Kind) })
-	awaitStats("the dead letters", func(s fairshard.Stats) bool { return s.Dead == dead })
-	stop()
+	failing, err := consumer.New(o.queue, func(_ context.Context, job *consumer.Job) error { return errors.New("cannot send " + job.Kind) },
+		consumer.Options{Concurrency: drainWorkers, Logger: slog.New(slog.DiscardHandler)})
+	t.check(err)
+	t.check(failing.RunUntilIdle(t.ctx))
 
 	o.shape = func(i int, job *fairshard.Job) {
 		if i < scheduled {
@@ -200,7 +194,11 @@ func (t *trial) crowd() *ours {
 		return nil
 	})
 	t.cleanup(release)
-	awaitStats("the workers to fill", func(s fairshard.Stats) bool { return s.Running >= running })
+	t.await("the workers to fill", func() bool {
+		stats, err := o.queue.Stats(t.ctx)
+		t.check(err)
+		return stats.Running >= running && stats.Dead == dead
+	})
 	return o
 }
 

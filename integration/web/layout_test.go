@@ -97,7 +97,7 @@ func pagesFitAndFollowTheColourScheme(t *testing.T, b *browser, s *site) {
 	harness.Must(t, q.SetPlan(t.Context(), "pro", tenant.Policy{Weight: 3, MaxBacklog: 1_000_000}))
 	harness.Must(t, q.SetPolicies(t.Context(), map[string]tenant.Policy{"umbrella": {Rate: 20}, "globex": {Plan: "pro"}}))
 	for range 3 {
-		consume(t, q, 16, deliver)
+		consume(t, q, 24, deliver)
 	}
 	dead, err := q.List(t.Context(), admin.Filter{State: admin.Dead}, admin.Page{Limit: 1})
 	harness.Must(t, err)
