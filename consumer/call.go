@@ -31,7 +31,7 @@ type report struct {
 func (r *report) settled() {
 	if r.onTrial {
 		r.onTrial = false
-		trial.Store(false)
+		trial.Store(nil)
 	}
 }
 
@@ -143,13 +143,13 @@ func (l *link) changedParts(now time.Duration) map[string]int {
 func (l *link) absorb(c *call, response *shard.Response, now time.Duration) {
 	s, e := l.source, l.source.engine
 	if l.failure != nil {
-		l.log(slog.LevelInfo, "shard is back")
+		l.logLater(slog.LevelInfo, "shard is back")
 		l.failure, l.backoff, l.retryAt = nil, 0, 0
 	}
 	e.noteRoundTrip(now - c.sentAt)
 	s.restand(l, func() { s.scheduler.End(l.shard.Index(), response.Report) })
 	s.respread(l, response.Spread)
-	l.nextLoad, l.nextCost = response.NextLoad, response.NextCost
+	l.nextLoad, l.nextCost, l.recovering = response.NextLoad, response.NextCost, response.Recovering
 	e.shares.Charge(s.index, response.Surcharge)
 
 	l.unsettled -= len(c.reports)

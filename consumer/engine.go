@@ -19,14 +19,15 @@ const (
 
 // engine is one Run of a group. Its times are durations since epoch, so they are steady and cheap to read.
 type engine struct {
-	options   Options
-	id        string
-	epoch     time.Time
-	values    context.Context //nolint:containedctx // The parent of every handler's context.
-	untilIdle bool
-	sources   []*source
-	links     []*link
-	changed   chan struct{} // signalled when what run waits for may have come about
+	options    Options
+	id         string
+	epoch      time.Time
+	values     context.Context //nolint:containedctx // The parent of every handler's context.
+	exchanging context.Context //nolint:containedctx // It ends when the engine has stopped talking to Redis.
+	untilIdle  bool
+	sources    []*source
+	links      []*link
+	changed    chan struct{} // signalled when what run waits for may have come about
 
 	mu       sync.Mutex
 	shares   tenant.Shares
@@ -46,6 +47,7 @@ type engine struct {
 	tick    *time.Timer
 	tickAt  time.Duration
 
+	unlogged []func()
 	sawWork  bool // since every shard was last asked, which matters only to untilIdle
 	stopping bool
 	fatal    error
@@ -93,10 +95,15 @@ func (e *engine) now() time.Duration { return time.Since(e.epoch) }
 // update makes a change under the lock, then acts on whatever follows from it.
 func (e *engine) update(change func(now time.Duration)) {
 	e.mu.Lock()
-	defer e.mu.Unlock()
 	now := e.now()
 	change(now)
 	e.dispatch(now)
+	unlogged := e.unlogged
+	e.unlogged = nil
+	e.mu.Unlock()
+	for _, log := range unlogged {
+		log()
+	}
 }
 
 func (e *engine) ringAll(now time.Duration) {
@@ -108,6 +115,7 @@ func (e *engine) ringAll(now time.Duration) {
 func (e *engine) run(ctx context.Context) error {
 	// Exchanges outlast ctx, because stopping needs them.
 	exchanging, stopExchanging := context.WithCancel(e.values)
+	e.exchanging = exchanging
 	listening, stopListening := context.WithCancel(e.values)
 	var exchanges, listeners sync.WaitGroup
 	for _, l := range e.links {
@@ -167,7 +175,7 @@ func (e *engine) awaitUntil(deadline time.Time, done func() bool) bool {
 // idle reports whether there is nothing to do. Handlers may have enqueued jobs, so after any work it asks again.
 func (e *engine) idle() bool {
 	for _, l := range e.links {
-		if l.owing() || l.rung || l.failure != nil || len(l.runs) > 0 || l.standing() != tenant.Idle {
+		if l.owing() || l.rung || l.recovering || l.failure != nil || len(l.runs) > 0 || l.standing() != tenant.Idle {
 			return false
 		}
 	}
@@ -217,7 +225,7 @@ func (e *engine) eachRun(do func(*run, time.Duration)) {
 	})
 }
 
-// flush waits for Redis to take what is left to say. Outcomes are worth the rest of the grace; mere visits are not.
+// flush waits for Redis to take what is left to say. Outcomes and claims are worth the rest of the grace; visits are not.
 func (e *engine) flush(graceEnd time.Time) {
 	all := func(done func(*link) bool) func() bool {
 		return func() bool {
@@ -232,7 +240,7 @@ func (e *engine) flush(graceEnd time.Time) {
 	if e.awaitUntil(time.Now().Add(unwindTime), all(func(l *link) bool { return !l.owing() && !l.rung })) {
 		return
 	}
-	if !e.awaitUntil(graceEnd, all(func(l *link) bool { return l.unsettled == 0 || e.fatal != nil })) {
+	if !e.awaitUntil(graceEnd, all(func(l *link) bool { return l.unsettled == 0 && !l.inDoubt || e.fatal != nil })) {
 		e.options.Logger.Warn("stopped before Redis took every outcome; those jobs will run again when their leases end")
 	}
 }

@@ -62,17 +62,17 @@ func (s *source) patrol() time.Duration {
 	return min(time.Duration(min(s.fleet.Size, watchersPerShard))*time.Second, s.engine.options.Lease/2)
 }
 
-// tellFleet calls for help when a large fleet's consumer has more work than workers, and stands by when it has none.
+// tellFleet calls for help when a large fleet's consumer sees more work than it can take, and stands by when it has none.
 func (s *source) tellFleet(full bool) {
 	switch {
 	case !s.large():
-	case s.runnable == 0:
+	case s.runnable+s.held == 0:
 		s.crowded = false
 		if !full && !s.onCall {
 			s.onCall = true
 			signal(s.standBy)
 		}
-	case full && !s.crowded:
+	case (full || s.held > 0) && !s.crowded:
 		s.crowded = true
 		signal(s.beatNow)
 	}
@@ -155,7 +155,7 @@ func (s *source) plan() (crowded []int, period time.Duration) {
 		return nil, 8 * time.Second
 	}
 	for _, l := range s.links {
-		if s.crowded && l.standing().Runnable() {
+		if s.crowded && l.standing() != tenant.Idle {
 			crowded = append(crowded, l.shard.Index())
 		}
 	}

@@ -28,7 +28,12 @@ type rig struct {
 
 func newRig(t *testing.T, shards int) *rig {
 	t.Helper()
-	rdb := redis.NewClient(&redis.Options{Addr: miniredis.RunT(t).Addr()})
+	return rigOn(t, shards, &redis.Options{Addr: miniredis.RunT(t).Addr()})
+}
+
+func rigOn(t *testing.T, shards int, options *redis.Options) *rig {
+	t.Helper()
+	rdb := redis.NewClient(options)
 	q, err := fairshard.Open(t.Context(), rdb, "email", fairshard.Options{Shards: shards})
 	if err != nil {
 		t.Fatal(err)

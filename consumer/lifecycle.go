@@ -53,9 +53,10 @@ func (e *engine) startNext(now time.Duration) *run {
 	}
 }
 
-// leaseEnd is when another consumer might start to recover the run, less the half lease that it must then wait.
+// leaseEnd is the last moment at which the run is surely this consumer's. Others wait half a lease before they
+// recover it, counted from when it has expired and the shard is not migrating.
 func (e *engine) leaseEnd(r *run) time.Duration {
-	return max(r.renewedAt, r.link.sparedAt) + e.options.Lease
+	return max(r.renewedAt+e.options.Lease, r.link.sparedAt+e.options.Lease/2)
 }
 
 // retire reports on a run that no worker is doing, and frees its room.
@@ -112,7 +113,7 @@ func (e *engine) abandon(r *run, ending shard.Ending, now time.Duration) {
 	r.mu.Lock()
 	late := r.done
 	if !late {
-		r.link.log(slog.LevelError, "handler did not return when its context ended; abandoning it",
+		r.link.logLater(slog.LevelError, "handler did not return when its context ended; abandoning it",
 			slog.String("tenant", r.claimed.Tenant()), slog.String("job", r.link.idStem+string(r.claimed.Ref(r.next-1))))
 		r.record(ending, now)
 		r.done = true

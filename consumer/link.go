@@ -37,14 +37,15 @@ type link struct {
 	overruns  map[string]shard.Overrun
 	overdue   int // runs that are taking far longer than expected
 	recalling bool
-	inDoubt   bool
+	inDoubt   bool // a call may have claimed jobs that have not arrived
 
 	// What the shard last said.
-	nextLoad int
-	nextCost time.Duration
-	spread   []string
-	parts    map[string]int // as last sent
-	partsAt  time.Duration
+	nextLoad   int
+	nextCost   time.Duration
+	recovering bool
+	spread     []string
+	parts      map[string]int // as last sent
+	partsAt    time.Duration
 
 	// When to call next.
 	rung, watching          bool
@@ -56,6 +57,7 @@ type link struct {
 
 	// The call that has been decided on.
 	calling  bool
+	hangUp   context.CancelFunc // gives up on the call in flight
 	calledAt time.Duration
 	offer    int
 	advance  time.Duration // charged to the queue until the reply comes
@@ -150,6 +152,10 @@ func (l *link) drop() {
 // serve makes the link's calls until ctx ends.
 func (l *link) serve(ctx context.Context) {
 	e := l.source.engine
+	e.mu.Lock()
+	attempt, hangUp := context.WithCancel(ctx)
+	l.hangUp = hangUp
+	e.mu.Unlock()
 	for ctx.Err() == nil {
 		call := l.nextCall()
 		if call == nil {
@@ -159,10 +165,13 @@ func (l *link) serve(ctx context.Context) {
 			}
 			continue
 		}
-		response, err := l.claimer.Exchange(ctx, &call.request)
+		response, err := l.claimer.Exchange(attempt, &call.request)
 		e.update(func(now time.Duration) {
 			l.retract()
 			l.calling, l.inDoubt = false, l.claimer.InDoubt()
+			if attempt.Err() != nil {
+				attempt, l.hangUp = context.WithCancel(ctx)
+			}
 			if err != nil {
 				l.fail(call, err, ctx.Err() == nil, now)
 			} else {
@@ -197,7 +206,9 @@ func (l *link) nextCall() *call {
 	}
 	l.visitAt = never
 	l.timer.Stop()
-	return l.prepare(now)
+	call := l.prepare(now)
+	l.inDoubt = l.inDoubt || call.request.Room > 0
+	return call
 }
 
 func (l *link) fail(failed *call, err error, news bool, now time.Duration) {
@@ -219,7 +230,7 @@ func (l *link) fail(failed *call, err error, news bool, now time.Duration) {
 		limit, level = 200*time.Millisecond, slog.LevelWarn
 	}
 	if news && (l.failure == nil || transient(l.failure) != transient(err)) {
-		l.log(level, "shard is failing; the others carry on", slog.Any("error", err))
+		l.logLater(level, "shard is failing; the others carry on", slog.Any("error", err))
 	}
 	l.failure, l.backoff = err, min(max(2*l.backoff, 2*time.Millisecond), limit)
 	l.retryAt, l.visitAt = now+min(l.backoff, e.options.Lease/8), never
@@ -234,6 +245,12 @@ func (l *link) log(level slog.Level, message string, attrs ...slog.Attr) {
 	e := l.source.engine
 	attrs = append(attrs, slog.String("queue", l.source.store.Name()), slog.Int("shard", l.shard.Index()))
 	e.options.Logger.LogAttrs(e.values, level, message, attrs...)
+}
+
+// logLater is log for a caller within the engine's update: a slow logger must not hold the lock.
+func (l *link) logLater(level slog.Level, message string, attrs ...slog.Attr) {
+	e := l.source.engine
+	e.unlogged = append(e.unlogged, func() { l.log(level, message, attrs...) })
 }
 
 // watchIfIdle has the link's watcher block, if that is how the link will next hear of work.

@@ -12,6 +12,7 @@ const (
 	maxAdvance = 500 * time.Millisecond
 	// A run is overdue once it has taken this long, and twice what was expected.
 	overdueAge = 10 * time.Millisecond
+	minSilence = time.Second
 	minTick    = 2 * time.Millisecond
 )
 
@@ -90,6 +91,10 @@ func (e *engine) review(r *run, now time.Duration) time.Duration {
 	if now >= next {
 		e.interrupt(r, ErrLeaseLost, now)
 		next = never
+	}
+	// A connection can fall silent without closing. There has to be time left to renew on another.
+	if lease := e.options.Lease; l.calling && now-r.renewedAt >= lease/2 && now-l.calledAt >= max(lease/6, minSilence) {
+		l.hangUp()
 	}
 	if r.stage == waiting || r.stage == working && r.entry.Len() > 1 {
 		if now-r.claimedAt >= e.patience() {

@@ -20,6 +20,7 @@ type source struct {
 	scheduler *tenant.Scheduler
 	rung      []*link // may have new work, oldest first
 	runnable  int     // links whose shard has said that it has work
+	held      int     // links whose shard has work only for tenants that have their fill of this consumer
 	claiming  int     // links with a claim in flight
 	spread    map[string]int
 
@@ -39,7 +40,15 @@ func newSource(e *engine, index int, m member) *source {
 }
 
 // contenders is about how many shards want workers.
-func (s *source) contenders() int { return max(s.runnable+len(s.rung), s.claiming) }
+func (s *source) contenders() int {
+	count := s.runnable
+	for _, l := range s.rung {
+		if l.callable() {
+			count++
+		}
+	}
+	return max(count, s.claiming)
+}
 
 // nextLink returns the link to offer room to: first one that may have a newly active tenant, then the one in turn.
 func (s *source) nextLink() *link {
@@ -77,15 +86,18 @@ func (s *source) checkInterval(now time.Duration) time.Duration {
 	return interval/4 + rand.N(3*interval/2) //nolint:gosec // Jitter: visits that fall into step make the clocks surge.
 }
 
-// restand applies a change to the scheduler's view of one shard, and keeps the count of runnable ones.
+// restand applies a change to the scheduler's view of one shard, and keeps the counts of shards by standing.
 func (s *source) restand(l *link, change func()) {
-	if l.standing().Runnable() {
-		s.runnable--
+	count := func(n int) {
+		if standing := l.standing(); standing.Runnable() {
+			s.runnable += n
+		} else if standing == tenant.Held {
+			s.held += n
+		}
 	}
+	count(-1)
 	change()
-	if l.standing().Runnable() {
-		s.runnable++
-	}
+	count(1)
 }
 
 // respread records which spread tenants are runnable on a link's shard.

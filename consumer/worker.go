@@ -17,9 +17,9 @@ import (
 // suspectLosses is how many leases a job must have lost, since its handler last returned, to be a suspect.
 const suspectLosses = 2
 
-// trial is set while this process runs a suspect, and until Redis knows how that ended. If the process dies, there
-// is then only one job to blame.
-var trial atomic.Bool
+// trial is when this process began to run a suspect, or nil once Redis knows how that ended. If the process dies,
+// there is then only one job to blame.
+var trial atomic.Pointer[time.Time]
 
 var (
 	errGoexit    = errors.New("the handler called runtime.Goexit")
@@ -67,7 +67,7 @@ func (e *engine) attempt(r *run, i int, record *shard.Record, start time.Duratio
 	}
 	job := e.newJob(r, i, record, start)
 	r.setCurrent(job)
-	if record.Losses >= suspectLosses {
+	if record.Losses >= suspectLosses && job.ctx.deadline > start {
 		if ending, ok := e.beginTrial(r, job); !ok {
 			job.ctx.end()
 			return ending, e.now()
@@ -118,18 +118,24 @@ func (e *engine) handle(handler Handler, job *Job) (err error) {
 // returns what to do with the job instead.
 func (e *engine) beginTrial(r *run, job *Job) (shard.Ending, bool) {
 	r.mu.Lock()
-	ours := !r.done && trial.CompareAndSwap(false, true)
+	ours := !r.done && trial.CompareAndSwap(nil, new(time.Now()))
 	if ours {
 		r.onTrial, r.end = true, r.next
 	}
 	r.mu.Unlock()
-	if !ours {
-		return shard.Deferred(50*time.Millisecond + rand.N(200*time.Millisecond)), false //nolint:gosec // Jitter.
+	// The longer a trial has lasted, the less use it is to ask again soon.
+	wait := 100 * time.Millisecond
+	if began := trial.Load(); began != nil {
+		wait += min(time.Since(*began)/4, 10*time.Second)
 	}
-	ctx, cancel := context.WithTimeout(&job.ctx, e.options.Lease)
+	later := shard.Deferred(wait/2 + rand.N(wait)) //nolint:gosec // Jitter.
+	if !ours {
+		return later, false
+	}
+	ctx, cancel := context.WithTimeout(e.exchanging, e.options.Lease/2)
 	defer cancel()
 	leased, _ := r.link.shard.PutOnTrial(ctx, r.claimed, r.claimed.Ref(int(job.ctx.index))) // The link reports trouble with Redis.
-	return shard.Returned(), leased
+	return later, leased
 }
 
 // failWithout fails the attempt of a run's job in hand, whose handler is not going to return.

@@ -72,6 +72,8 @@ type Response struct {
 	Surcharge time.Duration
 	// Due is how soon the shard needs a visit for something timed. It is negative if nothing is.
 	Due time.Duration
+	// Recovering says that a lease has expired, and that by Due its jobs may be taken back.
+	Recovering bool
 	// Lost has the positions in Renewals of the entries that were recovered.
 	Lost []int
 	// Cancelled has the references of the shard's running jobs that were cancelled.
@@ -182,6 +184,7 @@ func (c *Claimer) read(r *reply) *Response {
 			Level: tenant.Virtual(r.number()), Weight: r.count(),
 		},
 		NextCost: r.duration(), NextLoad: r.count(), Surcharge: r.duration(), Due: r.duration(),
+		Recovering: r.number() > 0,
 	}
 	if adopted := r.count(); adopted > 0 {
 		c.page = c.pager.turnPage()

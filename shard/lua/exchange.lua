@@ -100,7 +100,7 @@ local function exchange(offer)
     next_cost, next_load = count * estimate, load_of(count * estimate, offer.horizon)
   end
   local reply = { now, standing, lead, meta.clock - granted, meta.level, weight, next_cost, next_load,
-    surcharge, more_pushed and 0 or due < NEVER and max(0, due - now) or -1, adopted }
+    surcharge, more_pushed and 0 or due < NEVER and max(0, due - now) or -1, meta.doubted, adopted }
   append_list(reply, lost)
   append_list(reply, meta.cancelling > 0 and call('SMEMBERS', home .. 'cancelling') or {})
   append_list(reply, meta.spread > 0 and call('SMEMBERS', home .. 'spread') or {})

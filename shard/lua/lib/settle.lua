@@ -27,10 +27,8 @@ local function settle_job(t, ref, mark, first, second)
   end
   local job = reopen(t, ref)
   if not job then return end
-  if mark == 'b' then
-    t.used = max(0, t.used - 1)
-    return give_back(t, job)
-  end
+  if t.used > 0 and (mark == 'b' or mark == 'w') then t.used = max(0, t.used - 1) end
+  if mark == 'b' then return give_back(t, job) end
   job.trial, job.ready = 0, now + tonumber(first)
   -- If its handler returned, the job is not one that kills its process.
   if mark ~= 'w' then job.losses, job.strikes = 0, 0 end
