@@ -75,7 +75,7 @@ type repair struct {
 	order []State
 	// whole says that apply needs the jobs' records, with their payloads.
 	whole bool
-	// once says to pass over a job that was met before as running or scheduled, and may since have moved ahead.
+	// once says to remember scheduled jobs, as running ones always are, and pass over them if they turn up again.
 	once bool
 	// apply is given jobs of one shard, and returns how many it changed.
 	apply func(ctx context.Context, sh *shard.Shard, jobs []spot) (int64, error)
@@ -177,7 +177,7 @@ func (q *Queue) Redrive(ctx context.Context, f Filter, run Run) (Outcome, error)
 		return t.end(operation, fmt.Errorf("%w: the state is %.64q; only dead and scheduled jobs can be redriven", fairshard.ErrInvalid, f.State))
 	}
 	return t.end(operation, q.sweep(ctx, f, t, &repair{
-		order: []State{Scheduled, Dead},
+		order: []State{Scheduled, Dead}, once: true,
 		apply: func(ctx context.Context, sh *shard.Shard, jobs []spot) (int64, error) {
 			return changed(sh.RunNow(ctx, refs(jobs), jobs[0].state))
 		},

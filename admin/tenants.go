@@ -194,13 +194,20 @@ func (q *Queue) top(ctx context.Context, by Order, limit int) (Tenants, error) {
 			break
 		}
 	}
-	for i := range result.Top {
-		if t := &result.Top[i]; allWork > 0 {
-			t.Share = min(1, float64(t.WorkerTime/allWork))
-		}
-	}
+	setShares(result.Top, allWork)
 	result.Missing = missing(errs)
 	return result, nil
+}
+
+// setShares allows for the top tenants having been read later than the whole, and having worked on since.
+func setShares(top []TenantLoad, whole Seconds) {
+	var sum Seconds
+	for i := range top {
+		sum += top[i].WorkerTime
+	}
+	for i := 0; i < len(top) && sum > 0; i++ {
+		top[i].Share = float64(top[i].WorkerTime / max(whole, sum))
+	}
 }
 
 // census visits the tenants that have jobs on a shard, and gives each page the timeout.

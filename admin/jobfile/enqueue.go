@@ -65,18 +65,20 @@ func Enqueue(ctx context.Context, q *fairshard.Queue, r io.Reader, options Optio
 	if options.MaxLine < 0 || options.MaxLine > MaxLine {
 		return Summary{}, invalid("MaxLine is %d; use 1 to %d, or 0 for the default", options.MaxLine, MaxLine)
 	}
-	f := &feed{filling: new(batch), done: make(chan struct{})}
+	f := &feed{filling: emptyBatch(), done: make(chan struct{})}
 	f.changed.L = &f.mu
 	go f.read(q, r, options)
 	defer f.close()
 	defer context.AfterFunc(ctx, f.stop)()
 
 	s := sender{queue: q, options: options}
-	for b, going := new(batch), true; going; {
-		if b = f.swap(b); ctx.Err() != nil {
+	for going := true; going; {
+		b := f.take()
+		if ctx.Err() != nil {
 			return s.summary, errors.Join(s.err(), fmt.Errorf("stopped after line %d: %w", s.summary.Lines, context.Cause(ctx)))
 		}
 		going = s.send(ctx, b) && !b.last
+		b.recycle()
 		if options.Progress != nil {
 			options.Progress(s.summary)
 		}
@@ -91,6 +93,17 @@ type batch struct {
 	payloads []byte
 	bytes    int
 	last     bool
+}
+
+// batches spares a server that enqueues many short inputs from growing new ones for each.
+var batches = sync.Pool{New: func() any { return new(batch) }}
+
+func emptyBatch() *batch { return batches.Get().(*batch) }
+
+func (b *batch) recycle() {
+	clear(b.jobs)
+	*b = batch{lines: b.lines[:0], jobs: b.jobs[:0], payloads: b.payloads[:0]}
+	batches.Put(b)
 }
 
 type line struct {
@@ -154,16 +167,17 @@ func (f *feed) add(l line, job *fairshard.Job, size int) bool {
 	return !f.stopped
 }
 
-// swap waits for lines or the end, and trades them for a batch that has been sent.
-func (f *feed) swap(sent *batch) *batch {
-	*sent = batch{lines: sent.lines[:0], jobs: sent.jobs[:0], payloads: sent.payloads[:0]}
+// take waits for lines or the end, and returns all that have come.
+func (f *feed) take() *batch {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for !f.stopped && !f.filling.last && len(f.filling.lines) == 0 {
 		f.changed.Wait()
 	}
 	filled := f.filling
-	f.filling = sent
+	if f.filling = nil; !filled.last {
+		f.filling = emptyBatch()
+	}
 	f.changed.Broadcast()
 	return filled
 }

@@ -18,7 +18,7 @@ import (
 // MaxLine is the most bytes in a line: enough for the largest payload that a queue can take, in base64.
 const MaxLine = 96 << 20
 
-const readSize = 256 << 10
+const readSize = 64 << 10
 
 var byteOrderMark = []byte("\uFEFF")
 

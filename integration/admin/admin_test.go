@@ -163,6 +163,16 @@ func TestRedriveTakesEachDeadLetterOnceWhileTheyDieAgain(t *testing.T) {
 	r.equal("burials", must(r.Overview(r.ctx)).Buried, 2*jobs)
 }
 
+func TestRunningRetriesNowSpendsOneAttemptOfEach(t *testing.T) {
+	const jobs = 3000
+	r := newRig(t, harness.Options{Topology: harness.Single})
+	r.enqueue(jobs, func(int) fairshard.Job { return fairshard.Job{Tenant: "acme", Delay: time.Hour} })
+	r.consume(r.Queue.Queue, func(context.Context, *consumer.Job) error { return consumer.Retry(2*time.Hour, errors.New("busy")) })
+	r.equal("made due", must(r.Redrive(r.ctx, admin.Filter{State: admin.Scheduled}, admin.Run{})).Changed, jobs)
+	r.await("the retries", func() bool { return r.stats().Scheduled == jobs })
+	r.equal("failures", must(r.Overview(r.ctx)).Failed, jobs)
+}
+
 func TestDeletionsLeaveNothingWhileConsumersRun(t *testing.T) {
 	r := newRig(t, harness.Options{})
 	own := must(fairshard.Open(r.ctx, r.servers.Client(t), "email", fairshard.Options{}))

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"slices"
 	"strings"
 	"time"
@@ -19,7 +20,8 @@ import (
 func init() {
 	const longest = ` The longest script is by SLOWLOG, so it includes time without a core.`
 	register("admin/reads", `A queue holds 2M jobs of 100,000 tenants: 20,000 dead, a tenth scheduled, a twentieth with keys,
-		and a tenth for one tenant. Each read is the median of five. That tenant, then the queue, is deleted.`+longest, adminReads)
+		and a tenth for one tenant. Each read's time and longest script are medians of five.
+		 That tenant, then the queue, is deleted.`+longest, adminReads)
 	register("admin/redrive", `100,000 dead letters of 60 tenants are grouped, exported and redriven. Medians of the rounds.`+longest, adminRedrive)
 	register("admin/file", `1M jobs with 100-byte JSON payloads are enqueued from JSON Lines in memory, and by the library's
 		batches. Memory is the growth of the live heap at its peak. Medians of interleaved rounds.`, adminFile)
@@ -28,9 +30,11 @@ func init() {
 // buryMany makes n dead letters in a queue that has no other job to run.
 func (o *ours) buryMany(n int) {
 	o.fill(n)
-	defer o.t.consume(o.queue, o.workers, func(_ context.Context, job *consumer.Job) error {
+	group, err := consumer.New(o.queue, func(_ context.Context, job *consumer.Job) error {
 		return consumer.DeadLetter(fmt.Errorf("deliver %s for %s: status 503", job.ID, job.Tenant))
-	})()
+	}, consumer.Options{Concurrency: o.workers, Logger: slog.New(slog.DiscardHandler)})
+	o.t.check(err)
+	defer o.t.background(1, func(ctx context.Context, _ int) error { return group.Run(ctx) })()
 	o.t.await("dead letters", func() bool {
 		stats, err := o.queue.Stats(o.t.ctx)
 		o.t.check(err)
@@ -84,13 +88,15 @@ func adminReads(t *trial) {
 
 	var longest time.Duration
 	read := func(name string, do func() error) {
-		var times []time.Duration
-		longest = max(longest, t.longestCommand(func() {
-			for range 5 {
-				times = append(times, t.timeCall(do))
-			}
-		}))
+		var times, scripts []time.Duration
+		m := t.startMeter()
+		for range 5 {
+			scripts = append(scripts, t.longestCommand(func() { times = append(times, t.timeCall(do)) }))
+		}
+		c := m.stop(len(times))
+		longest = max(longest, percentile(scripts, 50))
 		t.expect(name, millis(percentile(times, 50)), "ms", atMost(300))
+		t.note(name+": CPU of Redis and the client", c.each(millis(c.redisCPU+c.clientCPU)), "ms")
 	}
 	list := func(name string, f admin.Filter) {
 		read("list, "+name, func() error { return errorOf(q.List(t.ctx, f, admin.Page{})) })
@@ -124,7 +130,8 @@ func adminReads(t *trial) {
 
 func adminRedrive(t *trial) {
 	const n = 100_000
-	var grouping, exporting, redriving, scripts []time.Duration
+	var grouping, exporting, scripts []time.Duration
+	var redriving []cost
 	t.rounds(1, func(int) {
 		o := newOurs(t)
 		o.buryMany(n)
@@ -132,12 +139,15 @@ func adminRedrive(t *trial) {
 		scripts = append(scripts, t.longestCommand(func() {
 			grouping = append(grouping, t.timeCall(func() error { return errorOf(q.ErrorGroups(t.ctx, admin.Filter{}, -1)) }))
 			exporting = append(exporting, t.timeCall(func() error { return changing(n)(q.Export(t.ctx, admin.Filter{}, io.Discard, admin.Run{})) }))
-			redriving = append(redriving, t.timeCall(func() error { return changing(n)(q.Redrive(t.ctx, admin.Filter{}, admin.Run{})) }))
+			m := t.startMeter()
+			t.check(changing(n)(q.Redrive(t.ctx, admin.Filter{}, admin.Run{})))
+			redriving = append(redriving, m.stop(n))
 		}))
 	})
 	t.note("group all by error", percentile(grouping, 50).Seconds(), "s")
 	t.note("export", percentile(exporting, 50).Seconds(), "s")
-	t.expect("redrive", percentile(redriving, 50).Seconds(), "s", atMost(5))
+	t.noteCost("redrive", typical(redriving))
+	t.expect("time to redrive", typical(redriving).elapsed.Seconds(), "s", atMost(5))
 	t.expect("longest script", millis(percentile(scripts, 50)), "ms", atMost(50))
 }
 
