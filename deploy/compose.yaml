@@ -33,6 +33,7 @@ x-fairshard: &fairshard
   read_only: true
   cap_drop: [ALL]
   restart: unless-stopped
+  stop_grace_period: 40s # longer than a consumer's --grace
   logging:
     driver: json-file
     options: {max-size: 20m, max-file: "2"}
@@ -69,7 +70,6 @@ services:
   consumer:
     <<: *fairshard
     command: bench consume demo --timeout 60s --listen :9090 --job-time ${JOB_TIME:-100ms} --fail 0.01 --grace 25s --ledger
-    stop_grace_period: 40s
     deploy:
       replicas: 2
 

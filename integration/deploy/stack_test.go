@@ -172,6 +172,8 @@ func TestTheStackLosesNothing(t *testing.T) {
 		t.Errorf("the dashboard at %s must be on loopback, and ask for its token", s.address)
 	}
 
+	s.compose("exec", "-T", "dashboard", "fairshard", "stats", "demo", "--json")
+
 	s.up("--no-recreate", "--scale", "consumer=4")
 	s.awaitMetric("four busy consumers", `fleet_busy_workers\{`, above(3*32+16))
 
