@@ -102,10 +102,11 @@ func TestSilentQueueHoldsUpNoOther(t *testing.T) {
 	var silent atomic.Bool
 	swallowed, started := make(chan bool, 100), make(chan bool)
 	stuck, healthy := newLossyRig(t, func(p []byte) bool {
-		if silent.Load() && bytes.Contains(p, []byte("EVALSHA")) && bytes.Contains(p, []byte(":0}:meta")) {
-			swallowed <- true
+		if !silent.Load() || !bytes.Contains(p, []byte(":0}:meta")) {
+			return false
 		}
-		return silent.Load()
+		swallowed <- true
+		return true
 	}), newRig(t, 1)
 	stuck.enqueue(fairshard.Job{Tenant: "acme", ID: "rings when it ends"})
 	group := stuck.group(func(context.Context, *consumer.Job) error {
