@@ -57,11 +57,14 @@ for _ = 1, next_number() do
     store_plain(t, lane, count)
   else
     admit_job = admit_job or define_admit()
+    local values, limit = ARGV, t.policy.backlog
     for i = 1, count do
-      local ref, record, wait = next_text(), next_text(), next_number()
-      local reason, detail = admit_job(t, ref, record, wait < 0 and -wait or now + wait, t.policy.backlog)
+      local at = argument + 3 * i
+      local wait = values[at] == '0' and 0 or tonumber(values[at])
+      local reason, detail = admit_job(t, values[at - 2], values[at - 1], wait < 0 and -wait or now + wait, limit)
       if reason then refuse(i, reason, detail) end
     end
+    argument = argument + 3 * count
   end
   position = position + count
 end

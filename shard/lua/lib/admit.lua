@@ -2,8 +2,8 @@
 -- schedule or into a lane.
 --#include record
 --#include commit
-local scheduling, lines, batches, admitting = {}, {}, {}, {}
-local HELD = true -- in lines: the key is held, and no job has yet joined its line
+local scheduling, batches, admitting = {}, {}, {}
+local END_OF_LINE = '9007199254740992'
 
 -- The length keeps ('ab', 'c') apart from ('a', 'bc'). Lua is slow to turn it into text, so that is done once.
 local scopes = {}
@@ -16,18 +16,10 @@ end
 -- member is how a job appears in the scheduled and dead sorted sets.
 local function member(ref, lane, name) return ref .. char(48 + lane) .. name end
 
--- flush_schedule writes the jobs that have been scheduled or put in a line.
 local function flush_schedule()
-  if scheduling[1] then
-    call_each('ZADD', key.scheduled, scheduling)
-    scheduling = {}
-  end
-  if next(lines) then
-    for line, followers in pairs(lines) do
-      if followers ~= HELD then call_each('ZADD', line, followers) end
-    end
-    lines = {}
-  end
+  if not scheduling[1] then return end
+  call_each('ZADD', key.scheduled, scheduling)
+  scheduling = {}
 end
 
 local function queue_at(t, ref, lane, due)
@@ -43,18 +35,16 @@ end
 local function join_line(t, job, due)
   if job.key ~= '' then
     local line = scoped('line:', t.name, job.key)
-    local followers = lines[line]
-    if followers or call('ZADD', line, '9007199254740992', '') == 0 then
-      if not followers or followers == HELD then
-        followers = {}
-        lines[line] = followers
+    -- One command is enough if it guesses right: that the key is held if any of the tenant's has a line, and else not.
+    if t.blocked > 0 or call('ZADD', line, END_OF_LINE, '') == 0 then
+      local follower = member(job.ref, job.lane, due > now and '+' or '')
+      meta.order = meta.order + 1
+      if call('ZADD', line, END_OF_LINE, '', int(meta.order), follower) == 1 then
+        t.blocked = t.blocked + 1
+        return
       end
-      local count, order = #followers, meta.order + 1
-      followers[count + 1], followers[count + 2] = int(order), member(job.ref, job.lane, due > now and '+' or '')
-      meta.order, t.blocked = order, t.blocked + 1
-      return
+      call('ZREM', line, follower)
     end
-    lines[line] = HELD
   end
   queue_at(t, job.ref, job.lane, due)
 end
@@ -81,7 +71,7 @@ local function admit(t, ref, record, due, limit)
   local reason = nil
   if job.batch ~= '' and not (batch and batch.state == OPEN) then
     reason = 'batch'
-  elseif backlog(t) >= limit then
+  elseif limit < NEVER and backlog(t) >= limit then
     reason = 'full'
   end
   if job.id ~= '' then

@@ -3,7 +3,6 @@
 
 local function pass_key(t, job)
   local line = scoped('line:', t.name, job.key)
-  if lines[line] then flush_schedule() end
   local follower = call('ZPOPMIN', line)[1]
   if not follower or follower == '' then return end
   local ref = sub(follower, 1, REF)
@@ -25,7 +24,7 @@ end
 -- release is for a job that holds its key, if it has one: any job that is neither blocked nor dead.
 local function release(t, job, outcome)
   if job.key ~= '' then pass_key(t, job) end
-  count_in_batch(job, outcome)
+  if job.batch ~= '' then count_in_batch(job, outcome) end
 end
 
 -- A kept result is "<outcome> <ended, in ms> <length of tenant> <tenant><value>".

@@ -20,9 +20,12 @@ end
 -- arrivals returns the array on which a caller appends references for the back of a lane, having counted them.
 local function arrivals(t, lane, count)
   count_waiting(t, count)
-  t.arriving = t.arriving or {}
-  t.arriving[lane] = t.arriving[lane] or {}
-  return t.arriving[lane]
+  local refs = t.arriving and t.arriving[lane]
+  if not refs then
+    refs, t.arriving = {}, t.arriving or {}
+    t.arriving[lane] = refs
+  end
+  return refs
 end
 
 local function push_back(t, lane, ref)
