@@ -25,8 +25,8 @@ const (
 	workersEach = 24
 	jobTime     = 100 * time.Millisecond
 	lease       = 2 * time.Second
-	// timeLimit ends a run that is stuck.
-	timeLimit = 55 * time.Second
+	// timeLimit ends a run that is stuck. One that is only slow, on an overloaded machine, may finish.
+	timeLimit = 5 * time.Minute
 	tick      = 100 * time.Millisecond
 )
 
