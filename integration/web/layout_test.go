@@ -95,9 +95,9 @@ func pagesFitAndFollowTheColourScheme(t *testing.T, b *browser, s *site) {
 	bury(t, q, 9, webhook("initech", 0), `Post "https://hooks.initech.example/in": context deadline exceeded`)
 	bury(t, q, 1, webhook(strings.Repeat("long", 64), 0), strings.Repeat("unbroken", 100))
 	harness.Must(t, q.SetPlan(t.Context(), "pro", tenant.Policy{Weight: 3, MaxBacklog: 1_000_000}))
-	harness.Must(t, q.SetPolicies(t.Context(), map[string]tenant.Policy{"umbrella": {Rate: 20}, "globex": {Plan: "pro"}}))
+	harness.Must(t, q.SetPolicies(t.Context(), map[string]tenant.Policy{"umbrella": {Rate: 50, Burst: 20}, "globex": {Plan: "pro"}}))
 	for range 3 {
-		consume(t, q, 24, deliver)
+		consume(t, q, 22, deliver)
 	}
 	dead, err := q.List(t.Context(), admin.Filter{State: admin.Dead}, admin.Page{Limit: 1})
 	harness.Must(t, err)
@@ -114,7 +114,7 @@ func pagesFitAndFollowTheColourScheme(t *testing.T, b *browser, s *site) {
 			name, scheme, background string
 			width                    int64
 		}{{"light", "light", light, 1280}, {"dark", "dark", dark, 1280}, {"narrow", "light", light, 375}} {
-			run(b, chromedp.EmulateViewport(view.width, 1020))
+			run(b, chromedp.EmulateViewport(view.width, 1004))
 			_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
 				Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: view.scheme}},
 			})
