@@ -43,10 +43,12 @@ async function refresh() {
 }
 
 async function tick() {
+  const start = performance.now();
   if (!frozen && !document.hidden) {
     await refresh().catch(() => light("stale", "No update since " + updated.toLocaleTimeString()));
   }
-  setTimeout(tick, period);
+  // A slow answer means that Redis is busy, so ask it less often.
+  setTimeout(tick, Math.min(Math.max(period, 5 * (performance.now() - start)), 5 * period));
 }
 
 if (lamp && document.querySelector("[data-live]")) {
