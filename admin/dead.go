@@ -166,7 +166,7 @@ func wordLength(text string) (length int) {
 		c := text[i]
 		if c >= '0' && c <= '9' || c|0x20 >= 'a' && c|0x20 <= 'z' || c >= 0x80 {
 			length = i + 1
-		} else if i == 0 || i > length || !strings.Contains("-_.@+", text[i:i+1]) {
+		} else if i == 0 || i > length || !strings.ContainsRune("-_.@+", rune(c)) {
 			break
 		}
 	}

@@ -59,9 +59,6 @@ type element struct {
 	end int64
 }
 
-// splitter calls yield for each element of its input, until that returns false.
-type splitter func(r io.Reader, limit int, yield func(element) bool) error
-
 func asText(r io.Reader) io.Reader {
 	return transform.NewReader(bufio.NewReaderSize(r, readSize), unicode.BOMOverride(transform.Nop))
 }
@@ -80,6 +77,7 @@ func (r *brokenReader) Read(p []byte) (int, error) {
 	return n, err
 }
 
+// splitLines calls yield for each line that is not blank, until that returns false.
 func splitLines(r io.Reader, limit int, yield func(element) bool) error {
 	in := &brokenReader{Reader: asText(r)}
 	var e element
@@ -92,7 +90,7 @@ func splitLines(r io.Reader, limit int, yield func(element) bool) error {
 			// What a failed read leaves is only the start of a line.
 			if length = len(data); !atEOF || length == 0 || in.err != nil {
 				searched = length
-				return 0, nil, nil
+				return 0, nil, in.err
 			}
 		}
 		searched, e.end = 0, e.end+int64(length)
@@ -116,6 +114,7 @@ func splitLines(r io.Reader, limit int, yield func(element) bool) error {
 	return nil
 }
 
+// splitArray is like splitLines for the elements of one array.
 func splitArray(r io.Reader, limit int, yield func(element) bool) error {
 	in := &brokenReader{Reader: asText(r)}
 	ration := &io.LimitedReader{R: in, N: int64(limit) + readSize}
