@@ -54,7 +54,7 @@ var (
 // StoreOptions configures [NewStoreMetrics]. The zero value works.
 type StoreOptions struct {
 	// TopTenants is how many of each queue's tenants get series of their own at a scrape: those with the largest
-	// backlogs, and never more than 1,000. The default is none.
+	// backlogs, and never more than 1,000. Finding them reads every tenant that has jobs. The default is none.
 	TopTenants int
 	// Timeout bounds a scrape, and should be less than Prometheus's own. The default is 8 s.
 	Timeout time.Duration

@@ -144,7 +144,8 @@ func (p prometheus) query(expression string) (series []struct{ Metric map[string
 	if err := json.Unmarshal([]byte(body), &reply); err != nil {
 		return nil, err
 	}
-	return series, json.Unmarshal(reply.Data.Result, &series)
+	err = json.Unmarshal(reply.Data.Result, &series)
+	return series, err
 }
 
 // The pods run here with the manifests' arguments, and a real Prometheus scrapes them. That tests labels as well as
