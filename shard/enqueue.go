@@ -48,11 +48,24 @@ const (
 
 var routeNames = [...]string{Pinned: "pinned", ToHome: "home", ToAny: "spread"}
 
+// shape says how much of a job's record the script can do without reading.
+type shape uint8
+
+const (
+	other shape = iota
+	plain
+	keyed
+)
+
+var shapeNames = [...]string{other: "other", plain: "plain", keyed: "keyed"}
+
 // Item is a job on its way into a shard, and then what became of it.
 type Item struct {
 	tenant, record string
 	wait           int64 // microseconds of delay, or the negated time to run at
-	lane           uint8 // 0 if the script must look inside the record
+	key            string
+	lane           uint8
+	shape          shape
 	Route          Route
 
 	// Duplicate says that another job has the caller's ID. ID is then that job's.
@@ -67,7 +80,7 @@ type Item struct {
 
 // NewItem encodes a job that is to run after delay, or if runAt is set, at that time.
 func NewItem(record *Record, delay time.Duration, runAt time.Time) Item {
-	item := Item{tenant: record.Tenant, wait: delay.Microseconds()}
+	item := Item{tenant: record.Tenant, wait: delay.Microseconds(), lane: uint8(2 - record.Priority)}
 	record.Ready = record.Enqueued.Add(delay)
 	if !runAt.IsZero() {
 		item.wait = -max(1, runAt.UnixMicro())
@@ -75,8 +88,12 @@ func NewItem(record *Record, delay time.Duration, runAt time.Time) Item {
 			record.Ready = runAt
 		}
 	}
-	if item.wait == 0 && record.linkage() == 0 {
-		item.lane = uint8(2 - record.Priority)
+	switch {
+	case item.wait != 0:
+	case record.linkage() == 0:
+		item.shape = plain
+	case record.onlyKey():
+		item.shape, item.key = keyed, record.Key
 	}
 	item.record = record.Encode()
 	return item
@@ -173,10 +190,10 @@ func (p *Producer) prepare(items []*Item) {
 	p.args.text("")
 	for position, rest := range p.groups[:len(p.positions)] {
 		for ; len(rest) > 0; groups++ {
-			first, count, countAt := rest[0], 0, len(p.args)+3
-			p.args.text(strconv.Itoa(position+1), routeNames[first.Route], strconv.Itoa(int(first.lane)), "")
+			first, count, countAt := rest[0], 0, len(p.args)+4
+			p.args.text(strconv.Itoa(position+1), routeNames[first.Route], shapeNames[first.shape], strconv.Itoa(int(first.lane)), "")
 			for _, item := range rest {
-				if count > 0 && (item.lane != first.lane || item.Route != first.Route || p.pager.full(len(item.record))) {
+				if count > 0 && (item.lane != first.lane || item.shape != first.shape || item.Route != first.Route || p.pager.full(len(item.record))) {
 					break
 				}
 				count++
@@ -185,15 +202,26 @@ func (p *Producer) prepare(items []*Item) {
 				p.pager.appendRef(&ids, len(item.record))
 				item.ID = ids.String()[start:]
 				p.args.text(item.ID[len(stem):], item.record)
-				if item.lane == 0 {
-					p.args.number(item.wait)
-				}
 			}
+			p.appendParticulars(rest[:count])
 			p.args[countAt] = strconv.Itoa(count)
 			p.ordered, rest = append(p.ordered, rest[:count]...), rest[count:]
 		}
 	}
 	p.args[groupsAt] = strconv.Itoa(groups)
+}
+
+func (p *Producer) appendParticulars(group []*Item) {
+	if group[0].shape == plain {
+		return
+	}
+	for _, item := range group {
+		if item.shape == keyed {
+			p.args.text(item.key)
+		} else {
+			p.args.number(item.wait)
+		}
+	}
 }
 
 // release lets go of the batch's payloads, and keeps the space for the next.

@@ -68,6 +68,9 @@ func (r *Record) linkage() byte {
 	return 0
 }
 
+func (r *Record) onlyKey() bool { return r.linkage() == 1 && r.CallerID == "" && r.Batch == "" }
+func (r *Record) onlyID() bool  { return r.linkage() == 1 && r.Key == "" && r.Batch == "" }
+
 // Encode returns the stored form of a job that has not yet run.
 func (r *Record) Encode() string {
 	size := 40 + len(r.Tenant) + len(r.Payload)

@@ -15,8 +15,14 @@ type Ending struct {
 
 // Succeeded ends a job for good. It may have reported progress since its record was decoded.
 func Succeeded(record *Record, progressed bool, result string) Ending {
-	if record.linkage() == 0 && !record.hasProgress && !progressed {
+	switch {
+	case record.hasProgress || progressed:
+	case record.linkage() == 0:
 		return Ending{}
+	case record.onlyKey():
+		return Ending{mark: 'q', first: record.Key}
+	case record.onlyID():
+		return Ending{mark: 'i', first: record.CallerID}
 	}
 	return Ending{mark: 'f', first: record.headWith(progressed), second: result}
 }
@@ -104,6 +110,8 @@ func (s *Settlement) appendTo(args *arguments) {
 		case 0:
 			marks[i] = 'a'
 		case 'b', 'k':
+		case 'q', 'i':
+			args.text(ending.first)
 		default:
 			args.text(ending.first, ending.second)
 		}

@@ -299,6 +299,8 @@ func (m *model) settleJob(j *job, v verdict) {
 	default:
 		if v.kind != "defer" {
 			j.record.Losses, j.strikes = 0, 0
+		} else {
+			m.accounts[j.record.Tenant].spend(-1)
 		}
 		if v.kind == "retry" || v.kind == "bury" {
 			j.record.Attempts, j.record.Error = j.record.Attempts+1, v.text

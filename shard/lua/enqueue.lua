@@ -1,7 +1,7 @@
 -- enqueue stores a producer's numbered batch once, however often it is sent. O(jobs).
--- Arguments: producer, sequence number, the tenants, then groups of: tenant's position, route, lane, count, jobs.
--- A job is a reference and a record, and a group's jobs are on one page. In lane 0 (linked or delayed jobs) a time
--- follows: a delay, or if negative, the moment to run at.
+-- Arguments: producer, sequence number, the tenants, then groups of: tenant's position, route, shape, lane, count, jobs.
+-- A job is a reference and a record, and a group's jobs are on one page. By shape, the group then has for each job:
+-- plain, nothing; keyed, its key; other, a delay, or if negative, the moment to run at.
 -- Replies the time, then for each job that was not stored: its position, the reason, a detail.
 --#include commit
 local receipt_key, sequence = home .. 'sent:' .. next_text(), next_text()
@@ -27,46 +27,54 @@ local function refuse(index, reason, detail)
   refusals[#refusals + 1] = format('%d %s %s', position + index - 1, reason, detail)
 end
 
-local function store_plain(t, lane, count)
-  local fitting = max(0, min(count, t.policy.backlog - backlog(t)))
-  if fitting > 0 then
-    local refs, values = arrivals(t, lane, fitting), ARGV
-    local length, at = #refs, argument - 1
-    for i = 1, fitting do refs[length + i] = values[at + 2 * i] end
-    call('HSET', home .. 'page:' .. sub(refs[length + 1], 1, 13), unpack(values, at + 2, at + 2 * fitting + 1))
-    meta.enqueued = meta.enqueued + fitting
-  end
-  for i = fitting + 1, count do refuse(i, 'full', int(t.policy.backlog)) end
-  argument = argument + 2 * count
-end
-
--- Defining a function costs as much as storing a job, so those that only other jobs need are defined on demand.
+-- Defining a function costs as much as storing a job, so those that plain jobs do not need are defined on demand.
+local admit_job, line_up
 local function define_admit()
   --#include admit
-  return admit
+  admit_job, line_up = admit, join_line
 end
-local admit_job = nil
+
+-- store_simple stores the jobs of a plain or keyed group that fit, with one command, and queues them.
+local function store_simple(t, lane, count, keyed)
+  local values, at, fitting = ARGV, argument - 1, max(0, min(count, t.policy.backlog - backlog(t)))
+  for i = fitting + 1, count do refuse(i, 'full', int(t.policy.backlog)) end
+  if fitting == 0 then return end
+  call('HSET', home .. 'page:' .. sub(values[at + 2], 1, 13), unpack(values, at + 2, at + 2 * fitting + 1))
+  meta.enqueued = meta.enqueued + fitting
+  if keyed then
+    local job = { lane = lane }
+    for i = 1, fitting do
+      job.ref, job.key = values[at + 2 * i], values[argument + 2 * count + i]
+      line_up(t, job, now)
+    end
+  else
+    local refs = arrivals(t, lane, fitting)
+    local length = #refs
+    for i = 1, fitting do refs[length + i] = values[at + 2 * i] end
+  end
+end
+
+local function store_other(t, count)
+  local values, limit = ARGV, t.policy.backlog
+  for i = 1, count do
+    local at, wait = argument + 2 * i, tonumber(values[argument + 2 * count + i])
+    local reason, detail = admit_job(t, values[at - 1], values[at], wait < 0 and -wait or now + wait, limit)
+    if reason then refuse(i, reason, detail) end
+  end
+end
 
 for _ = 1, next_number() do
-  local t, route, lane, count = tenant(names[next_number()]), next_text(), next_number(), next_number()
-  local spread = t.policy.placement == SPREAD
+  local t, route, shape = tenant(names[next_number()]), next_text(), next_text()
+  local lane, count, spread = next_number(), next_number(), t.policy.placement == SPREAD
+  if shape ~= 'plain' and not admit_job then define_admit() end
   if (route == 'home' and spread) or (route == 'spread' and not spread) then
     for i = 1, count do refuse(i, 'route', '-') end
-    argument = argument + count * (lane == 0 and 3 or 2)
-  elseif lane > 0 then
-    store_plain(t, lane, count)
+  elseif shape == 'other' then
+    store_other(t, count)
   else
-    admit_job = admit_job or define_admit()
-    local values, limit = ARGV, t.policy.backlog
-    for i = 1, count do
-      local at = argument + 3 * i
-      local wait = values[at] == '0' and 0 or tonumber(values[at])
-      local reason, detail = admit_job(t, values[at - 2], values[at - 1], wait < 0 and -wait or now + wait, limit)
-      if reason then refuse(i, reason, detail) end
-    end
-    argument = argument + 3 * count
+    store_simple(t, lane, count, shape == 'keyed')
   end
-  position = position + count
+  argument, position = argument + count * (shape == 'plain' and 2 or 3), position + count
 end
 
 commit()

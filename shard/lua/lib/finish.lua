@@ -1,8 +1,8 @@
 -- How a job ends. release lets go of what it held up; remove deletes it; bury keeps it as a dead letter.
 --#include admit
 
-local function pass_key(t, job)
-  local line = scoped('line:', t.name, job.key)
+local function pass_key(t, name)
+  local line = scoped('line:', t.name, name)
   local follower = call('ZPOPMIN', line)[1]
   if not follower or follower == '' then return end
   local ref = sub(follower, 1, REF)
@@ -23,8 +23,13 @@ end
 
 -- release is for a job that holds its key, if it has one: any job that is neither blocked nor dead.
 local function release(t, job, outcome)
-  if job.key ~= '' then pass_key(t, job) end
+  if job.key ~= '' then pass_key(t, job.key) end
   if job.batch ~= '' then count_in_batch(job, outcome) end
+end
+
+local function free_id(t, id, window)
+  local name = scoped('id:', t.name, id)
+  if window > 0 then call('PEXPIRE', name, int(window)) else call('DEL', name) end
 end
 
 -- A kept result is "<outcome> <ended, in ms> <length of tenant> <tenant><value>".
@@ -37,8 +42,7 @@ local function remove(t, job, outcome, value)
   end
   if job.id == '' then return end
   if job.retain > 0 then call('SET', scoped('ended:', t.name, job.id), job.ref, 'PX', int(job.retain)) end
-  local id = scoped('id:', t.name, job.id)
-  if job.window > 0 then call('PEXPIRE', id, int(job.window)) else call('DEL', id) end
+  free_id(t, job.id, job.window)
 end
 
 local function finish(t, job, outcome, value)

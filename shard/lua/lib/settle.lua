@@ -16,7 +16,7 @@ local function fail(t, job, reason)
   t.failures, meta.failed = t.failures + 1000, meta.failed + 1
 end
 
--- settle_job applies one mark other than 'a' and 'k'. The marks, with the arguments that follow for each:
+-- settle_job applies one of the marks that need the job's record. The marks, with the arguments that follow for each:
 --   f succeeded, d dropped (head of the record, result); r retry, s snooze (delay, error); x dead (0, error);
 --   w not run, so back after a wait (delay, ''); b not run, so back to the front.
 local function settle_job(t, ref, mark, first, second)
@@ -40,17 +40,20 @@ local function settle_job(t, ref, mark, first, second)
 end
 
 -- settle_run applies a mark to each job of an entry. 'a' acknowledges a job with nothing to release, and no marks
--- means all 'a'. 'k' keeps the job, which is still running, in an entry of its own.
+-- means all 'a'. 'q' and 'i' acknowledge one with only a key or only an ID, which follows.
+-- 'k' keeps the job, which is still running, in an entry of its own.
 local function settle_run(t, entry, marks, lease)
   local at, acknowledged, text, cancelling = entry.at + 6, 0, entry.text, meta.cancelling > 0
   t.running = t.running - entry.count
   for index = 1, entry.count do
     local from = entry.first + (index - 1) * REF
     local ref, mark = sub(text, from, from + REF - 1), marks == '' and 'a' or sub(marks, index, index)
-    if mark == 'a' then
+    if mark == 'a' or mark == 'q' or mark == 'i' then
       acknowledged = acknowledged + 1
       erase(ref)
       if cancelling then take_cancellation(ref) end
+      if mark == 'q' then pass_key(t, ARGV[at]) elseif mark == 'i' then free_id(t, ARGV[at], 0) end
+      if mark ~= 'a' then at = at + 1 end
     elseif mark == 'k' then
       local kept = sub(text, 1, entry.first - 1) .. ref .. ' ' .. t.name
       t.running = t.running + 1
