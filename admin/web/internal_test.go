@@ -92,14 +92,14 @@ func TestFiguresReadWell(t *testing.T) {
 func TestHistoryChartsRatesThroughSilentShardsAndGaps(t *testing.T) {
 	var h history
 	start := time.Now()
-	record := func(seconds time.Duration, succeeded ...int64) {
+	record := func(second int, succeeded ...int64) {
 		o := admin.Overview{Queue: "email", Shards: make([]admin.ShardLoad, len(succeeded))}
 		for i, n := range succeeded {
 			if o.Shards[i].Succeeded = n; n == 0 {
 				o.Shards[i].Error, o.Missing = "silent", append(o.Missing, i)
 			}
 		}
-		h.record(o, start.Add(seconds*time.Second))
+		h.record(o, start.Add(time.Duration(second)*time.Second))
 	}
 	record(0, 1000, 1000)
 	record(1, 1001, 1001) // Too soon to count.
@@ -118,7 +118,7 @@ func TestHistoryChartsRatesThroughSilentShardsAndGaps(t *testing.T) {
 		t.Errorf("the backlog %s does not break at the silent shard and at the gap", got)
 	}
 
-	record(60+historySpan/time.Second, 6000, 6000)
+	record(60+int(historySpan.Seconds()), 6000, 6000)
 	if got := len(h.points("email")); got != 2 {
 		t.Errorf("%d points are kept, want 2", got)
 	}
