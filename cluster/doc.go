@@ -37,6 +37,7 @@
 //	SELECT          if the client has a database other than 0
 //	CLIENT SETNAME  if the client has a name
 //	EVALSHA, EVAL   to run scripts
+//	HGET            to read large jobs
 //	BLMOVE          to wait for work
 //	WAIT            to confirm a write, if the primary has a live replica
 //	CLUSTER SLOTS   to find primaries, in a cluster

@@ -134,6 +134,22 @@ func TestEachTenantsJobsRunOnceAndInOrder(t *testing.T) {
 	r.wantStats(fairshard.Stats{})
 }
 
+func TestLargeAndSmallPayloadsArriveWhole(t *testing.T) {
+	r := newRig(t, 1)
+	var want, got []string
+	for i, size := range []int{0, 40 << 10, 1, 4 << 20, 31 << 10, 1 << 20} {
+		want = append(want, strings.Repeat(string(rune('a'+i)), size))
+		r.enqueue(fairshard.Job{Tenant: "acme", Payload: []byte(want[i])})
+	}
+	r.drain(func(_ context.Context, job *consumer.Job) error {
+		got = append(got, string(job.Payload))
+		return nil
+	}, consumer.Options{Concurrency: 1})
+	if !slices.Equal(got, want) {
+		t.Errorf("%d payloads arrived, not the %d sent", len(got), len(want))
+	}
+}
+
 func TestOutcomes(t *testing.T) {
 	boom := errors.New("boom")
 	for name, c := range map[string]struct {

@@ -3,6 +3,7 @@ package shard
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"strconv"
 	"strings"
@@ -128,7 +129,38 @@ func (c *Claimer) Exchange(ctx context.Context, request *Request) (*Response, er
 		}
 		return response, nil
 	}
-	return c.read(r), nil
+	response := c.read(r)
+	if err := c.fetchLarge(ctx, response.Runs); err != nil {
+		c.doubted = append(c.doubted, token)
+		return nil, err
+	}
+	return response, nil
+}
+
+// fetchLarge reads the records that the script left out for their size.
+func (c *Claimer) fetchLarge(ctx context.Context, runs []Run) error {
+	var fields []cluster.Field
+	var into []*string
+	for _, run := range runs {
+		for i := range run.Records {
+			if run.Records[i] == "*" {
+				ref := string(run.Entry.Ref(i))
+				fields = append(fields, cluster.Field{Key: c.shard.keys.Prefix + "page:" + ref[:pageLength], Name: ref})
+				into = append(into, &run.Records[i])
+			}
+		}
+	}
+	if fields == nil {
+		return nil
+	}
+	records, err := c.shard.store.client.Fields(ctx, fields)
+	for i, record := range records {
+		if *into[i] = record; record == "" {
+			// Only a script can tell a deleted job from one that is on its way to another node.
+			return fmt.Errorf("%w: job %s was not where it had been claimed", cluster.ErrUnavailable, fields[i].Name)
+		}
+	}
+	return err
 }
 
 func (c *Claimer) arguments(token string, request *Request) arguments {

@@ -50,18 +50,27 @@ local function append_list(reply, list)
 end
 
 local function append_runs(reply, runs, refs)
-  local at = #reply + 1
+  local at, large = #reply + 1, false
   reply[at] = #runs
   for _, run in ipairs(runs) do
     local t = run.tenant
+    large = large or run.large
     reply[at + 1], reply[at + 2], reply[at + 3] = run.entry, run.cost, run.load
     reply[at + 4], at = (t.policy.concurrency < NEVER or (t.blocked > 0 and t.waiting == 0)) and 1 or 0, at + 4
   end
-  read_records(refs, reply, at)
+  -- Lua copies and hashes every byte that it handles, so the caller fetches large records itself, where it sees '*'.
+  if large then
+    for i, ref in ipairs(refs) do
+      local far = size_of(ref) > LARGE and call('HEXISTS', page_prefix .. sub(ref, 1, 13), ref) == 1
+      reply[at + i] = far and '*' or read_record(ref)
+    end
+  else
+    read_records(refs, reply, at)
+  end
   for _, run in ipairs(runs) do
     local t, record = run.tenant, reply[at + run.last]
     -- With several lanes, the job just claimed need not have been the oldest.
-    if record and t.waiting > 0 and not t.lanes then
+    if record and record ~= '*' and t.waiting > 0 and not t.lanes then
       t.since = max(t.since, floor(min(now, ready_time(record)) / 1000))
     end
   end

@@ -1,6 +1,6 @@
 -- Chooses the next jobs by turn. A turn is one run. Room is counted in thousandths of a worker.
 --#include entries
-local MAX_JOBS, MAX_BYTES, MAX_RUN, MAX_STEPS = 1024, 2 ^ 21, 256, 1500
+local MAX_JOBS, MAX_BYTES, MAX_RUN, MAX_STEPS, LARGE = 1024, 2 ^ 21, 256, 1500, 2 ^ 15
 local RUN_TIME, FIRST_GUESS, MAX_ADVANCE = 1000, 10000, 500000
 
 -- The order merges the turns sorted set, read as far as needed, with the tenants already served by this call.
@@ -70,10 +70,11 @@ local function claim(offer)
     if t.place == FRESH or not eligible then t.tag = max(t.tag, meta.clock) end
     if eligible then
       local taken, lane, examined = take(t, min(count, MAX_JOBS - #refs))
-      local total = #refs
+      local total, large = #refs, false
       for i = 1, #taken do
         local ref = taken[i]
-        bytes = bytes + (byte(ref, REF) == 97 and 1024 or size_of(ref))
+        local size = byte(ref, REF) == 97 and 1024 or size_of(ref)
+        bytes, large = bytes + size, large or size > LARGE
         if bytes > MAX_BYTES and total + i > 1 then
           push_front(t, lane, taken, i)
           break
@@ -82,7 +83,7 @@ local function claim(offer)
       end
       count, steps, full = #taken, steps + examined, bytes >= MAX_BYTES or #refs == MAX_JOBS
       if count > 0 then
-        local run = { tenant = t, refs = concat(taken), count = count, last = #refs,
+        local run = { tenant = t, refs = concat(taken), count = count, last = #refs, large = large,
           load = load_of(count * estimate, offer.horizon), cost = count * min(estimate, MAX_ADVANCE) }
         runs[#runs + 1], room, offer.held[t.name] = run, max(0, room - run.load), held + 1
         t.waiting, t.running, t.place = t.waiting - count, t.running + count, IN_TURN
