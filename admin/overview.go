@@ -20,7 +20,7 @@ type Load struct {
 	Running   int64 `json:"running"`
 	Scheduled int64 `json:"scheduled"`
 	Dead      int64 `json:"dead"`
-	// Runnable and Blocked are the waiting jobs whose tenant may run now, and those behind a key.
+	// Runnable and Blocked are the waiting jobs that their tenants' limits let start about now, and those behind a key.
 	Runnable int64 `json:"runnable"`
 	Blocked  int64 `json:"blocked"`
 	// Tenants counts those with jobs, a spread one once for each of its shards.

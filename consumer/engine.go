@@ -19,15 +19,16 @@ const (
 
 // engine is one Run of a group. Its times are durations since epoch, so they are steady and cheap to read.
 type engine struct {
-	options    Options
-	id         string
-	epoch      time.Time
-	values     context.Context //nolint:containedctx // The parent of every handler's context.
-	exchanging context.Context //nolint:containedctx // It ends when the engine has stopped talking to Redis.
-	untilIdle  bool
-	sources    []*source
-	links      []*link
-	changed    chan struct{} // signalled when what run waits for may have come about
+	options        Options
+	id             string
+	epoch          time.Time
+	values         context.Context //nolint:containedctx // The parent of every handler's context.
+	exchanging     context.Context //nolint:containedctx // It ends when the engine has stopped talking to Redis.
+	untilIdle      bool
+	sources        []*source
+	deaths, panics jobLog
+	links          []*link
+	changed        chan struct{} // signalled when what run waits for may have come about
 
 	mu       sync.Mutex
 	shares   tenant.Shares

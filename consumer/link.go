@@ -241,18 +241,6 @@ func transient(err error) bool {
 	return errors.Is(err, cluster.ErrUnavailable) || errors.Is(err, cluster.ErrUnknown)
 }
 
-func (l *link) log(level slog.Level, message string, attrs ...slog.Attr) {
-	e := l.source.engine
-	attrs = append(attrs, slog.String("queue", l.source.store.Name()), slog.Int("shard", l.shard.Index()))
-	e.options.Logger.LogAttrs(e.values, level, message, attrs...)
-}
-
-// logLater is log for a caller within the engine's update: a slow logger must not hold the lock.
-func (l *link) logLater(level slog.Level, message string, attrs ...slog.Attr) {
-	e := l.source.engine
-	e.unlogged = append(e.unlogged, func() { l.log(level, message, attrs...) })
-}
-
 // watchIfIdle has the link's watcher block, if that is how the link will next hear of work.
 func (l *link) watchIfIdle() {
 	s := l.source

@@ -46,7 +46,8 @@ type Options struct {
 	// Observe is called on the worker's goroutine after each attempt, before its outcome reaches Redis. It must be
 	// quick and safe for concurrent use.
 	Observe func(Event)
-	// Logger receives trouble with Redis, panics and dead letters. The default is [slog.Default].
+	// Logger receives trouble with Redis, and up to ten panics and ten dead letters a second.
+	// The default is [slog.Default].
 	Logger *slog.Logger
 }
 

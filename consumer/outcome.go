@@ -3,6 +3,7 @@ package consumer
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"github.com/fairshard/fairshard/shard"
@@ -98,7 +99,7 @@ func (e *engine) judge(job *Job, record *shard.Record, err error, took time.Dura
 	case record.Deadline.IsZero() || job.StartedAt.Add(took+delay).Before(record.Deadline):
 		return Retried, shard.Retried(delay, reason)
 	}
-	e.options.Logger.Warn("job is a dead letter", "queue", job.Queue, "tenant", job.Tenant, "job", job.ID, "error", reason)
+	e.deaths.log(job, slog.LevelWarn, "job is a dead letter", slog.String("error", reason))
 	return Dead, shard.Buried(reason)
 }
 

@@ -107,8 +107,7 @@ func (e *engine) handle(handler Handler, job *Job) (err error) {
 	defer func() {
 		if value := recover(); value != nil {
 			err = fmt.Errorf("panic: %v", value)
-			job.ctx.run.link.log(slog.LevelError, "handler panicked", slog.String("tenant", job.Tenant),
-				slog.String("job", job.ID), slog.Any("error", err), slog.String("stack", string(debug.Stack())))
+			e.panics.log(job, slog.LevelError, "handler panicked", slog.Any("error", err), slog.String("stack", string(debug.Stack())))
 		}
 	}()
 	return handler(&job.ctx, job)

@@ -38,7 +38,7 @@ type TenantState struct {
 // decodeTenant reads the array of numbers that lua/lib/tenants.lua writes, without their signs or fractions: only the
 // tag and the rate tokens have those.
 func decodeTenant(name, text string, now time.Time) TenantState {
-	var s [22]int64
+	var s [23]int64
 	for at, field, fraction := 1, 0, false; at < len(text) && field < len(s); at++ {
 		switch c := text[at]; {
 		case c == ',':
@@ -56,7 +56,7 @@ func decodeTenant(name, text string, now time.Time) TenantState {
 		Scheduled: s[8], Blocked: s[9], Dead: s[10], Failures: float64(s[12]) * kept / 1000,
 	}
 	for i := range t.lanes {
-		t.lanes[i] = int32(s[16+i])
+		t.lanes[i] = int32(s[17+i])
 	}
 	return t
 }

@@ -11,7 +11,7 @@ var statsScript = loadScript("stats")
 type Stats struct {
 	// Waiting includes jobs that are due, paused, throttled or behind a key.
 	Waiting, Running, Scheduled, Dead int64
-	// Runnable and Blocked are the waiting jobs whose tenant may run now, and those behind a key.
+	// Runnable and Blocked are the waiting jobs that their tenants' limits let start about now, and those behind a key.
 	Runnable, Blocked int64
 	// Tenants counts those with a job in any state.
 	Tenants int64

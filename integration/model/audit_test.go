@@ -281,9 +281,11 @@ func (r *run) auditLists(d dump) {
 func (r *run) auditCounters(d dump, orphans map[string]int) {
 	const counts = "%q has %d waiting, %d running, %d scheduled, %d blocked, %d dead and %d orphans"
 	var stored, expected facts
+	beyond := map[string]int{}
 	for name, text := range d.pairs("tenants") {
-		var s [22]float64
+		var s [23]float64
 		r.must(json.Unmarshal([]byte(text), &s))
+		beyond[name] = int(s[16])
 		stored.add(counts, name, int(s[1]), int(s[2]), int(s[8]), int(s[9]), int(s[10]), int(s[11]))
 	}
 	turns, parked := d.pairs("turns"), d.pairs("parked")
@@ -305,7 +307,9 @@ func (r *run) auditCounters(d dump, orphans map[string]int) {
 			expected.add("%q is in turn or parked", name)
 		}
 		if _, inTurn := turns[name]; inTurn {
-			want.Runnable += int64(waiting)
+			if want.Runnable += int64(waiting - beyond[name]); beyond[name] >= waiting {
+				r.Fatalf("%q is in turn with none of its %d waiting jobs counted as runnable", name, waiting)
+			}
 		}
 		want.Waiting, want.Running, want.Scheduled = want.Waiting+int64(waiting+blocked), want.Running+int64(running), want.Scheduled+int64(scheduled)
 		want.Blocked, want.Dead = want.Blocked+int64(blocked), want.Dead+int64(dead)

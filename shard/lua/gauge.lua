@@ -20,7 +20,9 @@ end
 local parked, unparked = call('ZRANGEBYSCORE', key.parked, '-inf', int(now), 'LIMIT', '0', int(WINDOW)), 0
 load_tenants(parked)
 for _, name in ipairs(parked) do
-  if allowance(tenants[name]) > 0 then names[#names + 1], unparked = name, unparked + tenants[name].waiting end
+  local t = tenants[name]
+  local count = at_its_rate(t) and 0 or allowance(t)
+  if count > 0 then names[#names + 1], unparked = name, unparked + runnable_jobs(t, count) end
 end
 
 local bounds, oldest, whose = {}, now, ''
@@ -31,7 +33,7 @@ table.sort(bounds, function(a, b) return a.since < b.since end)
 for _, bound in ipairs(bounds) do
   if bound.since >= oldest then break end
   load_tenants({ bound.name })
-  local since = waiting_since(tenants[bound.name])
+  local since = at_its_rate(tenants[bound.name]) and now or waiting_since(tenants[bound.name])
   if since < oldest then oldest, whose = since, bound.name end
 end
 oldest = min(oldest, tonumber(call('ZRANGE', key.scheduled, '0', '0', 'WITHSCORES')[2] or now))

@@ -27,3 +27,12 @@ local function waiting_since(t)
   for lane = t.lanes and 1 or 2, t.lanes and 3 or 2 do oldest = min(oldest, front_time(t, lane) or 0) end
   return max(oldest, t.since * 1000)
 end
+
+-- at_its_rate says whether a tenant that may have a token just now is still starting jobs as fast as it gets them.
+-- It must come before allowance(t), which refills them.
+local function at_its_rate(t)
+  local rate = t.policy.rate
+  if not rate or t.waiting <= t.policy.burst then return false end
+  local token_at = t.refilled + (t.used + 1 - t.policy.burst) / rate * 1e6
+  return now - token_at < 1e6 and now - t.worked * 1000 < 1e6 + 1e6 / rate
+end

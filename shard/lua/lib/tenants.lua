@@ -1,7 +1,8 @@
 -- Loads and stores tenants' state. It is a JSON array, whose second half is left out while it is all defaults:
 --   place, waiting, running, tag, estimate (us a job), work (decaying us), worked (ms), since (ms: no waiting job is
 --   older), | scheduled, blocked (behind a key), dead, orphans, failures (decaying thousandths), used (rate tokens),
---   refilled (us), parts (shards that share a spread tenant's weight), then the six numbers of t.lanes.
+--   refilled (us), parts (shards that share a spread tenant's weight), beyond (waiting jobs that its limits keep
+--   from being runnable), then the six numbers of t.lanes.
 -- A tenant with jobs is a field of the tenants hash. One without rests in a key that expires by itself.
 --#include policy
 local NOWHERE, FRESH, IN_TURN, PARKED = 0, 1, 2, 3
@@ -11,7 +12,7 @@ local REST = 1e6
 -- so one that looks further was written in another era.
 local ERA, MAX_DEBT = 2 ^ 50, 2 ^ 44
 local USUAL = { __index = { policy = UNLIMITED, scheduled = 0, blocked = 0, dead = 0, orphans = 0, failures = 0,
-  used = 0, refilled = 0, parts = 1 } }
+  used = 0, refilled = 0, parts = 1, beyond = 0 } }
 local tenants, touched, unplaced = {}, {}, {}
 
 local function decode_tenant(name, text, listed, policy)
@@ -22,8 +23,8 @@ local function decode_tenant(name, text, listed, policy)
   if policy ~= UNLIMITED then t.policy = policy end
   s.unlisted = not listed or nil
   if s[9] then
-    t.scheduled, t.blocked, t.dead, t.orphans, t.failures, t.used, t.refilled, t.parts = unpack(s, 9, 16)
-    t.lanes = s[17] and { unpack(s, 17, 22) }
+    t.scheduled, t.blocked, t.dead, t.orphans, t.failures, t.used, t.refilled, t.parts, t.beyond = unpack(s, 9, 17)
+    t.seated, t.lanes = s[2] - s[17], s[18] and { unpack(s, 18, 23) }
   end
   local clock = meta.clock
   if t.tag > clock + ERA / 2 then t.tag = t.tag - ERA end
@@ -67,9 +68,10 @@ local function backlog(t) return t.waiting + t.blocked + t.scheduled end
 local function encode_tenant(t)
   local text = format('[%d,%d,%d,%d,%d,%d,%d,%d', t.place, t.waiting, t.running, t.tag, t.estimate, t.work, t.worked,
     t.since)
-  if t.lanes or t.used ~= 0 or t.parts > 1 or t.scheduled + t.blocked + t.dead + t.orphans + t.failures >= 1 then
-    text = text .. format(',%d,%d,%d,%d,%d,%.6f,%d,%d', t.scheduled, t.blocked, t.dead, t.orphans, t.failures, t.used,
-      t.refilled, t.parts)
+  if t.lanes or t.used ~= 0 or t.parts > 1
+    or t.scheduled + t.blocked + t.dead + t.orphans + t.failures + t.beyond >= 1 then
+    text = text .. format(',%d,%d,%d,%d,%d,%.6f,%d,%d,%d', t.scheduled, t.blocked, t.dead, t.orphans, t.failures,
+      t.used, t.refilled, t.parts, t.beyond)
     if t.lanes then text = text .. format(',%d,%d,%d,%d,%d,%d', unpack(t.lanes)) end
   end
   return text .. ']'

@@ -25,16 +25,21 @@ local function allowance(t)
   return min(count, tokens)
 end
 
+-- runnable_jobs is how many waiting jobs more workers could start within a second, given an allowance above 0.
+local function runnable_jobs(t, allowed)
+  return min(t.waiting, allowed + floor(t.policy.rate or 0), t.policy.concurrency - t.running)
+end
+
 local function seated(place) return place == FRESH or place == IN_TURN end
 
 -- place_tenants moves every tenant that the script has changed to where it now belongs.
--- t.seat, t.score and t.seated are its place, score and waiting count as the sorted sets and meta have them.
+-- t.seat, t.score and t.seated are its place, score and runnable jobs as the sorted sets and meta have them.
 local function place_tenants()
   if not unplaced[1] then return end
   local enter, leave, park, unpark, runnable_change = {}, {}, {}, {}, 0
   for _, t in ipairs(unplaced) do
     flush_lanes(t)
-    local place, seat = NOWHERE, t.seat
+    local place, seat, free = NOWHERE, t.seat, 0
     if t.waiting == 0 then
       drop_lanes(t)
       if t.used < 0 then t.used = 0 end
@@ -45,10 +50,9 @@ local function place_tenants()
         park[#park + 1] = int(due)
         park[#park + 1] = t.name
         wake_by(due)
-      elseif seated(t.place) then
-        place = t.place
       else
-        place = t.tag < meta.clock and FRESH or IN_TURN
+        place = seated(t.place) and t.place or t.tag < meta.clock and FRESH or IN_TURN
+        free = t.policy == UNLIMITED and t.waiting or runnable_jobs(t, count)
       end
     end
 
@@ -63,7 +67,9 @@ local function place_tenants()
     local was_in, is_in = seated(seat), seated(place)
     if was_in and not is_in then leave[#leave + 1] = t.name end
     if seat == PARKED and place ~= PARKED then unpark[#unpark + 1] = t.name end
-    runnable_change = runnable_change + (is_in and t.waiting or 0) - (was_in and t.seated or 0)
+    runnable_change = runnable_change + free - (was_in and t.seated or 0)
+    local beyond = is_in and t.waiting - free or 0
+    if beyond ~= t.beyond then t.beyond = beyond end
 
     -- Consumers count the shards on which a spread tenant is runnable, to divide its weight between them.
     local spread = is_in and t.policy.placement ~= HOME
@@ -73,7 +79,7 @@ local function place_tenants()
       meta.spread = meta.spread - call('SREM', home .. 'spread', t.name)
     end
     if t.parts > 1 and t.policy.placement == HOME then t.parts = 1 end
-    t.place, t.seat, t.score, t.seated, t.unplaced = place, place, t.tag, t.waiting, false
+    t.place, t.seat, t.score, t.seated, t.unplaced = place, place, t.tag, free, false
   end
   unplaced = {}
   call_each('ZADD', key.turns, enter)
