@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"strconv"
 	"strings"
 	"time"
@@ -175,11 +174,7 @@ func (c *Claimer) arguments(token string, request *Request) arguments {
 	args.number(int64(request.Grant.MaxLift))
 	args.count(request.Room)
 	args.duration(request.Horizon)
-	if request.Headroom > 0 {
-		args.count(request.Headroom)
-	} else {
-		args.count(math.MaxInt32)
-	}
+	args.count(request.Headroom)
 	args.counts(request.Held)
 
 	args.count(len(request.Overruns))

@@ -50,16 +50,15 @@ local function append_list(reply, list)
 end
 
 local function append_runs(reply, runs, refs)
-  local at, large = #reply + 1, false
+  local at = #reply + 1
   reply[at] = #runs
   for _, run in ipairs(runs) do
     local t = run.tenant
-    large = large or run.large
     reply[at + 1], reply[at + 2], reply[at + 3] = run.entry, run.cost, run.load
     reply[at + 4], at = (t.policy.concurrency < NEVER or (t.blocked > 0 and t.waiting == 0)) and 1 or 0, at + 4
   end
   -- Lua copies and hashes every byte that it handles, so the caller fetches large records itself, where it sees '*'.
-  if large then
+  if runs.large then
     for i, ref in ipairs(refs) do
       local far = size_of(ref) > LARGE and call('HEXISTS', page_prefix .. sub(ref, 1, 13), ref) == 1
       reply[at + i] = far and '*' or read_record(ref)

@@ -48,14 +48,15 @@ local function load_of(took, horizon)
   return math.ceil(1000 * took / (took + horizon))
 end
 
--- claim fills the offer. It returns the runs, all their references, the tenant that is next, and any surcharge.
+-- claim fills the offer. It returns the runs (runs.large if any record is), all their references, the tenant
+-- that is next, and any surcharge.
 local function claim(offer)
   local order, runs, refs = turn_order(), {}, {}
   local room, bytes, steps, full = offer.room, 0, 0, false
   local t = order.peek()
   while t and steps < MAX_STEPS do
     local count, held = min(allowance(t), t.waiting), offer.held[t.name] or 0
-    local eligible = count > 0 and held < offer.headroom
+    local eligible = count > 0 and (offer.headroom == 0 or held < offer.headroom)
     local estimate
     if eligible then
       estimate, count = plan_run(t, count, offer)
@@ -70,11 +71,12 @@ local function claim(offer)
     if t.place == FRESH or not eligible then t.tag = max(t.tag, meta.clock) end
     if eligible then
       local taken, lane, examined = take(t, min(count, MAX_JOBS - #refs))
-      local total, large = #refs, false
+      local total = #refs
       for i = 1, #taken do
         local ref = taken[i]
         local size = byte(ref, REF) == 97 and 1024 or size_of(ref)
-        bytes, large = bytes + size, large or size > LARGE
+        bytes = bytes + size
+        if size > LARGE then runs.large = true end
         if bytes > MAX_BYTES and total + i > 1 then
           push_front(t, lane, taken, i)
           break
@@ -83,9 +85,10 @@ local function claim(offer)
       end
       count, steps, full = #taken, steps + examined, bytes >= MAX_BYTES or #refs == MAX_JOBS
       if count > 0 then
-        local run = { tenant = t, refs = concat(taken), count = count, last = #refs, large = large,
+        local run = { tenant = t, refs = concat(taken), count = count, last = #refs, entry = '',
           load = load_of(count * estimate, offer.horizon), cost = count * min(estimate, MAX_ADVANCE) }
-        runs[#runs + 1], room, offer.held[t.name] = run, max(0, room - run.load), held + 1
+        runs[#runs + 1], room = run, max(0, room - run.load)
+        if offer.headroom > 0 then offer.held[t.name] = held + 1 end
         t.waiting, t.running, t.place = t.waiting - count, t.running + count, IN_TURN
         if t.policy.rate then t.used = t.used + count end
         meta.clock = max(meta.clock, floor(t.tag))
@@ -116,8 +119,8 @@ local function lease_runs(runs, token, lease)
   for i, run in ipairs(runs) do
     local list = i <= space and '0' or int(1 + floor((order + i) / 128))
     run.entry = format('%d %s %s ', order + i, list, token) .. run.refs .. ' ' .. run.tenant.name
-    lists[list] = lists[list] or {}
-    table.insert(lists[list], run.entry)
+    local entries = lists[list] or {}
+    lists[list], entries[#entries + 1] = entries, run.entry
     leases[2 * i - 1], leases[2 * i] = expiry, run.entry
   end
   meta.order = order + #runs

@@ -13,7 +13,7 @@ local function processing_key(list) return list == '0' and key.processing or key
 local function split_entry(entry)
   local _, stop, order, list = string.find(entry, '^(%d+) (%d+) %S+ ')
   local gap = string.find(entry, ' ', stop + 1, true)
-  return { text = entry, order = tonumber(order), list = list, first = stop + 1, count = (gap - stop - 1) / REF,
+  return { text = entry, order = order, list = list, first = stop + 1, count = (gap - stop - 1) / REF,
     tenant = sub(entry, gap + 1) }
 end
 
@@ -77,7 +77,7 @@ end
 
 -- take_back ends claims without their owner, oldest first, and counts a loss for each job if the lease ran out.
 local function take_back(entries, expired)
-  table.sort(entries, function(a, b) return a.order < b.order end)
+  table.sort(entries, function(a, b) return tonumber(a.order) < tonumber(b.order) end)
   for _, entry in ipairs(entries) do
     call('LREM', processing_key(entry.list), '1', entry.text)
     call('ZREM', key.leases, entry.text)

@@ -27,6 +27,13 @@ end
 
 local function erase(ref) page_deletes[#page_deletes + 1], pages_dirty = ref, true end
 
+-- erase_all erases count references that stand side by side in a text.
+local function erase_all(text, at, count)
+  local deletes, length = page_deletes, #page_deletes
+  for i = 1, count do deletes[length + i] = sub(text, at + 16 * i - 16, at + 16 * i - 1) end
+  pages_dirty = true
+end
+
 -- by_page calls visit(key, names, first, last, places) until it has been given all of refs: names[first..last] are on
 -- one page, and places, if not nil, has their positions in refs. A long stretch on one page is passed as it stands.
 local function by_page(refs, visit)

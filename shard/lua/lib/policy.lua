@@ -44,14 +44,15 @@ end
 
 -- load_policies returns the policy of each named tenant, in order. Callers must not change them.
 local function load_policies(names)
-  local texts, pauses, policies = {}, {}, {}
-  if meta.controls == 1 then
+  local texts, pauses, policies, controlled = {}, {}, {}, meta.controls == 1
+  if controlled then
     texts = call('HMGET', home .. 'policies', unpack(names))
     if call('EXISTS', home .. 'pauses') == 1 then pauses = call('ZMSCORE', home .. 'pauses', unpack(names)) end
   end
   for i = 1, #names do
     local paused = pauses[i] and tonumber(pauses[i]) or 0
-    policies[i] = resolve(names[i], texts[i] and cjson.decode(texts[i]) or INHERIT, paused > now and paused or 0)
+    policies[i] = (not controlled and names[i] ~= '') and UNLIMITED
+      or resolve(names[i], texts[i] and cjson.decode(texts[i]) or INHERIT, paused > now and paused or 0)
   end
   return policies
 end

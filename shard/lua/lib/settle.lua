@@ -45,9 +45,12 @@ end
 local function settle_run(t, entry, marks, lease)
   local at, acknowledged, text, cancelling = entry.at + 6, 0, entry.text, meta.cancelling > 0
   t.running = t.running - entry.count
+  if marks == '' and not cancelling then
+    meta.succeeded = meta.succeeded + entry.count
+    return erase_all(text, entry.first, entry.count)
+  end
   for index = 1, entry.count do
-    local from = entry.first + (index - 1) * REF
-    local ref, mark = sub(text, from, from + REF - 1), marks == '' and 'a' or sub(marks, index, index)
+    local ref, mark = ref_at(entry, index), marks == '' and 'a' or sub(marks, index, index)
     if mark == 'a' or mark == 'q' or mark == 'i' then
       acknowledged = acknowledged + 1
       erase(ref)
@@ -71,7 +74,7 @@ end
 
 -- settle reads reports of: entry, correction to its cost, jobs timed, their mean time, marks, a list of their arguments.
 local function settle(lease)
-  local reports, names, ended = {}, {}, {}
+  local reports, names, ended, usual = {}, {}, {}, meta.estimate
   for i = 1, next_number() do
     local entry = split_entry(next_text())
     entry.at = argument
@@ -87,11 +90,14 @@ local function settle(lease)
       ended[#ended + 1] = entry.text
       charge(t, tonumber(ARGV[at + 1]))
       if timed > 0 then
-        t.estimate, meta.estimate = revise(t.estimate, took, timed), floor(revise(meta.estimate, took, timed))
+        t.estimate = revise(t.estimate, took, timed)
+        -- The shard's estimate stands in for that of a new tenant, so no one run may move it far.
+        usual = usual == 0 and max(1, took) or usual + (min(max(1, took), 4 * usual) - usual) / 4
       end
       settle_run(t, entry, ARGV[at + 4], lease)
     end
   end
+  meta.estimate = math.ceil(usual)
   call_each('ZREM', key.leases, ended)
 end
 

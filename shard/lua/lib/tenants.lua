@@ -21,7 +21,7 @@ local function decode_tenant(name, text, listed, policy)
   local t = setmetatable({ name = name, was = s, place = s[1], waiting = s[2], running = s[3], tag = s[4],
     estimate = s[5], work = s[6], worked = s[7], since = s[8], seat = s[1], score = s[4], seated = s[2] }, USUAL)
   if policy ~= UNLIMITED then t.policy = policy end
-  s.unlisted = not listed or nil
+  if not listed then s.unlisted = true end
   if s[9] then
     t.scheduled, t.blocked, t.dead, t.orphans, t.failures, t.used, t.refilled, t.parts, t.beyond = unpack(s, 9, 17)
     t.seated, t.lanes = s[2] - s[17], s[18] and { unpack(s, 18, 23) }
