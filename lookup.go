@@ -1,6 +1,7 @@
 package fairshard
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,8 +47,8 @@ type JobInfo struct {
 	EnqueuedAt time.Time
 	// At is when a scheduled job is due, or when a dead or ended one stopped.
 	At time.Time
-	// Failures counts the attempts that failed. Error is why the last one did, or why the job was dropped.
-	Failures int
+	// Attempts counts the attempts that failed. Error is why the last one did, or why the job was dropped.
+	Attempts int
 	Error    string
 	// Progress is the handler's latest report, and Result is what it left when it succeeded.
 	Progress, Result []byte
@@ -120,9 +121,9 @@ func (q *Queue) awaitEnd(ctx context.Context, sh *shard.Shard, job *shard.Found)
 	}
 }
 
-func stopped(state State) bool { return state == Dead || ended(state) }
-
-func ended(state State) bool { return state == Succeeded || state == Dropped || state == Cancelled }
+func stopped(state State) bool {
+	return state == Dead || state == Succeeded || state == Dropped || state == Cancelled
+}
 
 func (q *Queue) find(ctx context.Context, job Selector) (*shard.Shard, shard.Found, error) {
 	if (job.ID == "") == (job.CallerID == "") {
@@ -133,46 +134,18 @@ func (q *Queue) find(ctx context.Context, job Selector) (*shard.Shard, shard.Fou
 	}
 	ctx, cancel := q.bounded(ctx)
 	defer cancel()
-	sh, selector := q.store.Home(job.Tenant), shard.Selector{Tenant: job.Tenant, CallerID: job.CallerID}
+	sh, selector := q.store.Home(cmp.Or(job.Tenant, job.CallerID)), shard.Selector{Tenant: job.Tenant, CallerID: job.CallerID}
 	switch index, ref, ok := shard.ParseJobID(job.ID); {
 	case ok && index < q.Shards():
 		sh, selector.Ref = q.store.Shards()[index], ref
 	case job.ID != "":
 		return nil, shard.Found{}, fmt.Errorf("%w: that is not a receipt's ID; for the ID in a Job, use CallerID", ErrNoJob)
-	case job.Tenant == "":
-		return q.findTenantless(ctx, selector)
 	}
 	found, err := sh.Lookup(ctx, selector)
 	if err == nil && found.Record.Tenant != job.Tenant {
 		return nil, shard.Found{}, ErrNoJob
 	}
 	return sh, found, err
-}
-
-// findTenantless asks the shard of the ID, and then all of them, since a job that also has a key is on the key's.
-// A job that exists comes before one that has ended, and the latest to end before the others.
-func (q *Queue) findTenantless(ctx context.Context, job shard.Selector) (*shard.Shard, shard.Found, error) {
-	sh := q.store.Home(job.CallerID)
-	best, err := sh.Lookup(ctx, job)
-	if !errors.Is(err, ErrNoJob) && (err != nil || !ended(best.State)) {
-		return sh, best, err
-	}
-	all := make([]shard.Found, q.Shards())
-	err = q.store.Each(ctx, func(ctx context.Context, sh *shard.Shard) (err error) {
-		if all[sh.Index()], err = sh.Lookup(ctx, job); errors.Is(err, ErrNoJob) {
-			return nil
-		}
-		return err
-	})
-	for index, found := range all {
-		if found.State != "" && (best.State == "" || ended(best.State) && (!ended(found.State) || found.At.After(best.At))) {
-			sh, best = q.store.Shards()[index], found
-		}
-	}
-	if err == nil && best.State == "" {
-		err = ErrNoJob
-	}
-	return sh, best, err
 }
 
 func (s Selector) failed(verb string, err error) error {
@@ -185,13 +158,13 @@ func (s Selector) failed(verb string, err error) error {
 func describe(sh *shard.Shard, found *shard.Found) JobInfo {
 	info := JobInfo{
 		ID: shard.JobID(sh.Index(), found.Ref), State: found.State, Job: jobOf(&found.Record), At: found.At,
-		EnqueuedAt: found.Record.Enqueued, Failures: found.Record.Attempts, Error: found.Record.Error,
+		EnqueuedAt: found.Record.Enqueued, Attempts: found.Record.Attempts, Error: found.Record.Error,
 	}
 	if found.Progress != "" {
 		info.Progress = []byte(found.Progress)
 	}
 	switch {
-	case found.Result == "" || found.State == Cancelled:
+	case found.Result == "":
 	case found.State == Succeeded:
 		info.Result = []byte(found.Result)
 	default:

@@ -26,7 +26,7 @@ func TestLookupReturnsTheJobByEitherID(t *testing.T) {
 		}
 	}
 	k.Run(byKind)
-	if info := k.expect(byReceipt, fairshard.Scheduled); info.Failures != 1 || info.Error != "broken" || !info.At.After(k.Now()) {
+	if info := k.expect(byReceipt, fairshard.Scheduled); info.Attempts != 1 || info.Error != "broken" || !info.At.After(k.Now()) {
 		t.Errorf("after a failure: got %+v", info)
 	}
 }
@@ -64,11 +64,11 @@ func TestBadSelectorsAreExplained(t *testing.T) {
 	k.expectGone(fairshard.Selector{ID: "0-AAAAAAAAAAAAA00a"})
 }
 
-func TestTenantlessJobIsFoundOnItsKeysShard(t *testing.T) {
+func TestTenantlessJobIsFoundByItsID(t *testing.T) {
 	k := newKit(t)
-	byID := fairshard.Selector{CallerID: "id"}
 	for i := range 8 {
-		job := k.add(fairshard.Job{ID: "id", Key: fmt.Sprint("key", i), KeepResult: time.Hour})
+		byID := fairshard.Selector{CallerID: fmt.Sprint("id", i/2)}
+		job := k.add(fairshard.Job{ID: byID.CallerID, KeepResult: time.Hour})
 		if info := k.expect(byID, fairshard.Waiting); info.ID != job.ID {
 			t.Fatalf("found %s, want %s", info.ID, job.ID)
 		}

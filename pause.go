@@ -8,7 +8,7 @@ import (
 	"github.com/fairshard/fairshard/shard"
 )
 
-// Pause says whether a tenant or a queue is paused, and until when.
+// Pause says whether a tenant or a queue is Paused, and Until when by Redis's clock: the zero time for no end.
 type Pause = shard.Pause
 
 // Pause stops all claims until the given time by Redis's clock, or with the zero time, until [Queue.Resume]. It

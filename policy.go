@@ -9,10 +9,11 @@ import (
 	"github.com/fairshard/fairshard/tenant"
 )
 
-// Controls is all that has been set for one tenant: its own policy, the effective one, and the pauses that stop it.
+// Controls is all that has been set for one tenant: its own Policy, the Effective one, its Pause and the QueuePause.
+// Gathering says that Spread has been turned off, and that jobs are left away from its home shard.
 type Controls = shard.Controls
 
-// TenantPolicy is a tenant and its own policy.
+// TenantPolicy is a Tenant's name, with its own [tenant.Policy] embedded.
 type TenantPolicy = shard.TenantPolicy
 
 // SetPolicy replaces a tenant's own policy, for the jobs that it has and those to come. Fields that are zero inherit

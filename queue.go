@@ -93,13 +93,18 @@ func (q *Queue) Name() string { return q.store.Name() }
 // Shards returns the number of shards.
 func (q *Queue) Shards() int { return len(q.outlets) }
 
-// Store returns the queue's storage, for the packages of this module that build on it. Its API may change.
+// Store returns the queue's storage, for the packages of this module that build on it. It is no part of the stable
+// API, and other programs never need it.
 func (q *Queue) Store() *shard.Store { return q.store }
+
+// Keys names the keys of a shard that other programs may use: Ready is the list on which LPUSH makes a tenantless job,
+// Processing has an entry for what is running, and Prefix starts them all.
+type Keys = shard.Keys
 
 // Location is where a tenant lives.
 type Location struct {
 	Shard int
-	Keys  shard.Keys
+	Keys  Keys
 	// Node is the address of the primary that serves the shard now.
 	Node string
 }

@@ -1,8 +1,8 @@
 package admin
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -45,13 +45,14 @@ type Job struct {
 	Kind     string `json:"kind,omitempty"`
 	Key      string `json:"key,omitempty"`
 	Batch    string `json:"batch,omitempty"`
-	Priority int    `json:"priority"`
+
+	Priority fairshard.Priority `json:"priority"`
 	// Attempts counts those that failed, and Losses the leases lost since its handler last returned.
 	Attempts    int       `json:"attempts"`
 	MaxAttempts int       `json:"max_attempts,omitempty"`
 	Losses      int       `json:"losses,omitempty"`
 	Error       string    `json:"error,omitempty"`
-	Enqueued    time.Time `json:"enqueued,omitzero"`
+	EnqueuedAt  time.Time `json:"enqueued,omitzero"`
 	// At is when a scheduled job is due, when a dead or ended one stopped, and when any other became ready.
 	At       time.Time `json:"at"`
 	Deadline time.Time `json:"deadline,omitzero"`
@@ -68,8 +69,8 @@ func describe(s *spot, payload bool) Job {
 	r := s.record
 	job := Job{
 		ID: s.id(), CallerID: r.CallerID, State: s.state, Tenant: r.Tenant, Kind: r.Kind, Key: r.Key, Batch: r.Batch,
-		Priority: r.Priority, Attempts: r.Attempts, MaxAttempts: r.MaxAttempts, Losses: r.Losses, Error: r.Error,
-		Enqueued: r.Enqueued, At: s.time(), Deadline: r.Deadline, Timeout: seconds(r.Timeout), Consumer: s.consumer, Size: s.size,
+		Priority: fairshard.Priority(r.Priority), Attempts: r.Attempts, MaxAttempts: r.MaxAttempts, Losses: r.Losses, Error: r.Error,
+		EnqueuedAt: r.Enqueued, At: s.time(), Deadline: r.Deadline, Timeout: seconds(r.Timeout), Consumer: s.consumer, Size: s.size,
 	}
 	if payload {
 		job.Headers, job.Payload = r.Headers, r.Payload
@@ -78,6 +79,7 @@ func describe(s *spot, payload bool) Job {
 }
 
 // JobRef names a job: by the ID in its receipt, or if that is "", by its tenant and the ID that its caller gave it.
+// With a Tenant, it never matches another's job.
 type JobRef struct {
 	ID               string
 	Tenant, CallerID string
@@ -92,7 +94,7 @@ type JobDetail struct {
 	Result []byte `json:"result,omitempty"`
 }
 
-// Job describes and explains one job, with its payload if that is set, or returns [fairshard.ErrNoJob].
+// Job describes and explains one job, with its payload if that is set, or returns [fairfairshard.ErrNoJob].
 func (q *Queue) Job(ctx context.Context, ref JobRef, payload bool) (JobDetail, error) {
 	detail, err := q.job(ctx, ref, payload)
 	if ref.ID == "" {
@@ -131,10 +133,13 @@ func (q *Queue) find(ctx context.Context, ref JobRef) (*shard.Shard, shard.Found
 	if ref.ID != "" {
 		index, stored, ok := shard.ParseJobID(ref.ID)
 		if !ok || index >= q.Shards() {
-			return nil, shard.Found{}, shard.ErrNoJob
+			return nil, shard.Found{}, fairshard.ErrNoJob
 		}
 		sh := q.store.Shards()[index]
 		found, err := sh.Lookup(ctx, shard.Selector{Ref: stored})
+		if err == nil && ref.Tenant != "" && found.Record.Tenant != ref.Tenant {
+			return nil, shard.Found{}, shard.ErrNoJob
+		}
 		return sh, found, err
 	}
 	if err := tenant.CheckName(ref.Tenant); err != nil {
@@ -143,16 +148,9 @@ func (q *Queue) find(ctx context.Context, ref JobRef) (*shard.Shard, shard.Found
 	if ref.CallerID == "" {
 		return nil, shard.Found{}, fmt.Errorf("%w: name the job by its receipt's ID, or by its tenant and its own ID", fairshard.ErrInvalid)
 	}
-	shards := q.store.Shards() // A tenantless job is placed by its key, which is not known here.
-	if ref.Tenant != "" {
-		shards = []*shard.Shard{q.store.Home(ref.Tenant)}
-	}
-	for _, sh := range shards {
-		if found, err := sh.Lookup(ctx, shard.Selector{Tenant: ref.Tenant, CallerID: ref.CallerID}); !errors.Is(err, shard.ErrNoJob) {
-			return sh, found, err
-		}
-	}
-	return nil, shard.Found{}, shard.ErrNoJob
+	sh := q.store.Home(cmp.Or(ref.Tenant, ref.CallerID))
+	found, err := sh.Lookup(ctx, shard.Selector{Tenant: ref.Tenant, CallerID: ref.CallerID})
+	return sh, found, err
 }
 
 // exists tells a job from the result that one has left.

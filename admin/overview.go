@@ -77,7 +77,8 @@ type NodeLoad struct {
 	Load
 }
 
-// Consumer is a live consumer group. One that dies stays listed for a few seconds.
+// Consumer is a live consumer group: its ID, Host and PID, its Concurrency, how many workers are Busy, and when it
+// Started. One that dies stays listed for a few seconds.
 type Consumer = shard.Consumer
 
 // Overview is a queue's load, and how it is spread.

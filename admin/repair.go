@@ -81,14 +81,20 @@ type repair struct {
 	apply func(ctx context.Context, sh *shard.Shard, jobs []spot) (int64, error)
 
 	met []map[shard.Ref]bool // by shard
+	// began is when the first sweep did. Ages count from then, however long the work takes.
+	began time.Time
 }
 
 // sweep applies a repair to the jobs that match, or in a dry run counts them.
 func (q *Queue) sweep(ctx context.Context, f Filter, t *tally, r *repair) error {
+	if r.began.IsZero() {
+		r.began = time.Now()
+	}
 	s, err := q.begin(ctx, f, time.Time{})
 	if err != nil {
 		return err
 	}
+	s.matcher = newMatcher(f, q.store.Now().Add(-time.Since(r.began)))
 	total := s.total()
 	if t.DryRun && f.byCounts() {
 		t.add(Outcome{Total: total, Examined: total, Matched: total})
@@ -240,6 +246,6 @@ func appendLine(lines []byte, s *spot, now time.Time) []byte {
 		job.RunAt = s.time()
 	}
 	return jobfile.Append(lines, &job, &jobfile.Info{
-		JobID: s.id(), State: string(s.state), Enqueued: r.Enqueued, At: s.time(), Attempts: r.Attempts, Error: r.Error, Batch: r.Batch,
+		JobID: s.id(), State: s.state, EnqueuedAt: r.Enqueued, At: s.time(), Attempts: r.Attempts, Error: r.Error, Batch: r.Batch,
 	})
 }

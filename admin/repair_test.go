@@ -207,7 +207,7 @@ func TestAnExportEnqueuesAgainAsItWas(t *testing.T) {
 	contents := func() string {
 		jobs := r.all(admin.Filter{}, admin.Page{Payloads: true})
 		for i := range jobs {
-			if jobs[i].ID, jobs[i].Enqueued = "", (time.Time{}); jobs[i].State != admin.Scheduled {
+			if jobs[i].ID, jobs[i].EnqueuedAt = "", (time.Time{}); jobs[i].State != admin.Scheduled {
 				jobs[i].At = time.Time{}
 			}
 		}

@@ -1,6 +1,9 @@
 // Package tenant holds what fairshard decides about tenants without asking Redis: which names and policies are
 // valid, which shard a tenant lives on, and which shard or queue a consumer serves next.
 //
+// Programs need only [Policy], [Unlimited], the limits, [CheckName] and [Shard]. The rest serves this module's other
+// packages, and may change.
+//
 // # Invariants
 //
 //   - Nothing here does I/O or reads a clock: time is passed in.

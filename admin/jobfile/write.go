@@ -19,10 +19,11 @@ const maxNesting = 9000
 
 // Info is what an export says of a job, for people and their tools. Enqueueing ignores it.
 type Info struct {
-	JobID, State string
-	Enqueued, At time.Time
-	Attempts     int
-	Error, Batch string
+	JobID          string
+	State          fairshard.State
+	EnqueuedAt, At time.Time
+	Attempts       int
+	Error, Batch   string
 }
 
 // Append adds a line that reads back as the job. info may be nil.
@@ -51,8 +52,8 @@ func Append(lines []byte, job *fairshard.Job, info *Info) []byte {
 	if info != nil {
 		o.member("info", "{")
 		o.text("job_id", info.JobID)
-		o.text("state", info.State)
-		o.time("enqueued", info.Enqueued)
+		o.text("state", string(info.State))
+		o.time("enqueued", info.EnqueuedAt)
 		o.time("at", info.At)
 		o.number("attempts", int64(info.Attempts))
 		o.text("error", info.Error)

@@ -29,7 +29,6 @@ import (
 	"github.com/fairshard/fairshard"
 	"github.com/fairshard/fairshard/internal/demo"
 	"github.com/fairshard/fairshard/internal/terminal"
-	"github.com/fairshard/fairshard/shard"
 )
 
 // The exit statuses.
@@ -98,7 +97,7 @@ func statusOf(err error) int {
 		return exitUsage
 	case errors.Is(err, fairshard.ErrUnknown), errors.Is(err, fairshard.ErrUnavailable):
 		return exitUnavailable
-	case errors.Is(err, fairshard.ErrNoQueue), errors.Is(err, shard.ErrNoJob):
+	case errors.Is(err, fairshard.ErrNoQueue), errors.Is(err, fairshard.ErrNoJob):
 		return exitNotFound
 	}
 	return exitFailed
