@@ -42,7 +42,7 @@ type Job struct {
 	ID        string
 	DedupeFor time.Duration
 	// Key makes the job run after the tenant's earlier jobs with the same key have ended, and never beside them. It
-	// is up to 1,024 bytes.
+	// is up to 1,024 bytes. A job with both a Key and an ID needs a Tenant.
 	Key      string
 	Priority Priority
 	// Batch is the ID of the tenant's open batch that the job belongs to.
@@ -93,6 +93,9 @@ func (j *Job) check(maxPayload int) error {
 		return fmt.Errorf("%w: MaxAttempts is %d; use 1 to %d, or 0 for the consumer's", ErrInvalid, j.MaxAttempts, maxMaxAttempts)
 	case j.DedupeFor != 0 && j.ID == "":
 		return fmt.Errorf("%w: DedupeFor needs an ID", ErrInvalid)
+	case j.ID != "" && j.Key != "" && j.Tenant == "":
+		// Each of the two would choose the job's shard.
+		return fmt.Errorf("%w: a job with both an ID and a Key needs a Tenant; set one, even the same for all such jobs", ErrInvalid)
 	case j.Batch != "" && j.Tenant == "":
 		return fmt.Errorf("%w: a job in a batch needs a Tenant", ErrInvalid)
 	}

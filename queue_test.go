@@ -68,7 +68,8 @@ func TestBadJobsAreRefusedAndWriteNothing(t *testing.T) {
 		"1025, 0, 0 and 0": {Kind: long}, "0, 1025, 0 and 0": {ID: long}, "0, 0, 1025 and 0": {Key: long},
 		"Headers":  {Headers: map[string]string{"a": strings.Repeat(long, 32)}},
 		"Priority": {Priority: 2}, "MaxAttempts": {MaxAttempts: -1}, "needs an ID": {DedupeFor: 1}, "needs a Tenant": {Batch: "b"},
-		"Delay is": {Delay: -1}, "Timeout is": {Timeout: -1}, "KeepResult is": {KeepResult: -1},
+		"an ID and a Key needs a Tenant": {ID: "i", Key: "k"},
+		"Delay is":                       {Delay: -1}, "Timeout is": {Timeout: -1}, "KeepResult is": {KeepResult: -1},
 		"both": {Delay: 1, RunAt: time.Now()}, "RunAt is": {RunAt: far}, "Deadline is": {Deadline: far},
 	} {
 		receipt, err := c.Enqueue(ctx, job)

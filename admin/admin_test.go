@@ -198,14 +198,14 @@ func TestOldestWaitIsThatOfAJobWhichStillWaits(t *testing.T) {
 func TestExplainNamesWhatHoldsEachJob(t *testing.T) {
 	r := newRig(t)
 	job := func(id string) admin.Explanation { return must(r.Job(r.ctx, admin.JobRef{ID: id}, false)).Explanation }
-	of := func(name string) admin.Reason { return must(r.ExplainTenant(r.ctx, name)).Reason }
+	of := func(name string) admin.Reason { return must(r.Tenant(r.ctx, name)).Explanation.Reason }
 
 	dead := r.bury(fairshard.Job{Tenant: "dead", Payload: []byte("no\x1b[2J")})
 	r.ok(r.SetPolicies(r.ctx, map[string]tenant.Policy{"capped": {MaxConcurrency: 1}, "slow": {Rate: 0.001}}))
 	r.ok(r.PauseTenant(r.ctx, "paused", time.Now().Add(time.Hour)))
 	paused, capped := r.enqueueMany(1, fairshard.Job{Tenant: "paused"}), r.enqueueMany(2, fairshard.Job{Tenant: "capped"})
 	slow, keyed := r.enqueueMany(2, fairshard.Job{Tenant: "slow"}), r.enqueueMany(3, fairshard.Job{Tenant: "keyed", Key: "k", Kind: "fail"})
-	later := r.enqueue(fairshard.Job{Tenant: "later", Delay: time.Hour}, fairshard.Job{Kind: "pass", ID: "mine", Key: "k", KeepResult: time.Hour})
+	later := r.enqueue(fairshard.Job{Tenant: "later", Delay: time.Hour}, fairshard.Job{Kind: "pass", ID: "mine", KeepResult: time.Hour})
 	equal(t, "with no consumer", fmt.Sprintln(job(capped[0]).Reason, of("capped"), of("nobody")), "no_consumer no_consumer idle\n")
 
 	r.consume(consumer.Options{Concurrency: 3}, func(ctx context.Context, job *consumer.Job) error {

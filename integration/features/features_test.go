@@ -165,7 +165,7 @@ func steering(t *testing.T, servers *harness.Servers) {
 	q, ctx := open(t, lossy(t, servers, 2), "steer"), t.Context()
 	serve(t, open(t, servers.Client(t), "steer"), func(_ context.Context, job *consumer.Job) error { return job.SetResult(job.Payload) })
 	for i, id := range numbers(8) {
-		_, err := q.Enqueue(ctx, fairshard.Job{ID: id, Key: "key" + id, Payload: []byte(id), Delay: time.Hour, KeepResult: time.Hour})
+		_, err := q.Enqueue(ctx, fairshard.Job{ID: id, Payload: []byte(id), Delay: time.Hour, KeepResult: time.Hour})
 		harness.Must(t, err)
 		job, act, want := fairshard.Selector{CallerID: id}, q.Cancel, "cancelled "
 		if i%2 == 0 {
