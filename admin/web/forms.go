@@ -151,6 +151,27 @@ func limit[T int | float64](p *params, name string, parse func(string) (T, error
 	return parsed(p, name, `a number with no separators, "unlimited", or blank`, parse)
 }
 
+// retentionView asks to confirm a maximum age for dead letters. Older is how many are past it already.
+type retentionView struct {
+	Age   time.Duration
+	Older int64
+}
+
+func retentionPage(c *call) (v retentionView, err error) {
+	if v.Age = c.query.duration(c.query.required("dead_max_age")); c.query.err != nil || v.Age == 0 {
+		return v, c.query.err
+	}
+	v.Older, err = c.queue.Count(c.r.Context(), admin.Filter{State: admin.Dead, OlderThan: v.Age})
+	return v, err
+}
+
+func submitRetention(c *call) error {
+	if !c.query.flag("confirmed") {
+		return invalid("this was not confirmed")
+	}
+	return setRetention(c)
+}
+
 func submitPolicy(c *call) error {
 	p := &c.query
 	name := p.tenant()

@@ -39,7 +39,8 @@ func (h *Handler) pages() []route {
 
 		{post, queue + "pause", Repair, change(pauseQueue, "", "")},
 		{post, queue + "resume", Repair, change(resumeQueue, "", "")},
-		{post, queue + "retention", Repair, change(setRetention, "settings", "saved")},
+		{get, queue + "retention", Repair, show(h, "retention", "Confirm", retentionPage)},
+		{post, queue + "retention", Repair, change(submitRetention, "settings", "saved")},
 		{post, queue + "pause-tenant", Repair, change(pauseTenant, "tenant", "")},
 		{post, queue + "resume-tenant", Repair, change(resumeTenant, "tenant", "")},
 		{post, queue + "policy", Repair, change(submitPolicy, "tenant", "saved")},

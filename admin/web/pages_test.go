@@ -72,6 +72,21 @@ func TestDeleteTakesOnlyWhatWasConfirmed(t *testing.T) {
 	r.wantStats(fairshard.Stats{Waiting: 2})
 }
 
+func TestAMaximumAgeIsSetOnlyOnceConfirmed(t *testing.T) {
+	r := newRig(t, web.Options{})
+	r.bury("broken", fairshard.Job{}, fairshard.Job{})
+	r.redis.SetTime(time.Now().Add(2 * time.Hour))
+	r.want(400, "POST "+pages+"retention", "dead_max_age=1h").has("not confirmed")
+	r.want(200, "GET "+pages+"retention?dead_max_age=3h", "").has("Delete 0 dead letters now")
+	action := r.want(200, "GET "+pages+"retention?dead_max_age=1h", "").has("Delete 2 dead letters now").attribute(`action="([^"]*)"`)
+	r.want(200, "GET "+pages+"settings", "").has("kept until someone")
+	r.want(303, "POST "+pages+action, "")
+	r.want(200, "GET "+pages+"settings", "").has("deleted after 1 h")
+	action = r.want(200, "GET "+pages+"retention?dead_max_age=0", "").has("Keep dead letters").attribute(`action="([^"]*)"`)
+	r.want(303, "POST "+pages+action, "")
+	r.want(200, "GET "+pages+"settings", "").has("kept until someone")
+}
+
 func TestDeletingAQueueNeedsItsName(t *testing.T) {
 	r := newRig(t, web.Options{})
 	r.enqueue(fairshard.Job{})
