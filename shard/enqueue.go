@@ -244,13 +244,23 @@ func (p *Producer) applyRefusals(fields []string) {
 		case "duplicate":
 			item.ID, item.Duplicate = JobID(p.shard.index, Ref(detail)), true
 		case "full":
-			item.Err = fmt.Errorf("%w of %s; wait, or raise MaxBacklog", ErrBacklogFull, detail)
+			item.Err = item.backlogFull(detail)
 		case "batch":
 			item.Err = ErrBatchClosed
 		default:
 			item.Err = ErrMisrouted
 		}
 	}
+}
+
+func (it *Item) backlogFull(limit string) error {
+	switch {
+	case it.Route == ToAny || it.tenant == "":
+		limit += " on this shard, which has a slice of a spread tenant's"
+	case it.Route == Pinned: // Its route does not say whether its tenant is spread.
+		limit += " (if the tenant is spread, that is its home shard's slice)"
+	}
+	return fmt.Errorf("%w of %s; wait, or raise MaxBacklog", ErrBacklogFull, limit)
 }
 
 // Close deletes what the shard remembers of the producer. That also expires by itself, so failure is harmless.
