@@ -2,7 +2,7 @@
 -- for any number of callers: a tick counts only if it is still its schedule's next. O(ticks × log schedules).
 -- Arguments: how many due schedules to pass over, then ticks of: ID, version, time, the next, tenant, reference, record.
 -- Replies the time, the earliest tick of all or 0, then a page of the schedules that are due.
---#include admit
+--#include controls
 --#include cron
 local skip, fired = next_text(), false
 
@@ -18,6 +18,8 @@ for _ = 1, next_number() do
   end
 end
 if fired then commit() end
+-- Nothing else comes to every shard, busy or idle, a few times a minute.
+drop_ended_pauses()
 
 local earliest = call('ZRANGE', cron.ticks, '0', '0', 'WITHSCORES')[2]
 return append_schedules({ now, tonumber(earliest or '0') },

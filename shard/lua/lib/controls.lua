@@ -19,11 +19,15 @@ end
 
 local function store_policies(names, texts) store_each(names, texts, home .. 'policies', 'HSET', 'HDEL') end
 
--- Pauses that have ended go with the next write, or with their key when the last one ends.
-local function store_pauses(names, ends)
-  store_each(names, ends, pauses_key, 'ZADD', 'ZREM')
+local function drop_ended_pauses()
   local ended = min(call('ZCOUNT', pauses_key, '-inf', int(now)), 5000)
   if ended > 0 then call('ZREMRANGEBYRANK', pauses_key, '0', int(ended - 1)) end
+end
+
+-- Pauses that have ended go with the next write or cron round, or with their key when the last one ends.
+local function store_pauses(names, ends)
+  store_each(names, ends, pauses_key, 'ZADD', 'ZREM')
+  drop_ended_pauses()
   local last = tonumber(call('ZRANGE', pauses_key, '-1', '-1', 'WITHSCORES')[2] or NEVER)
   if last >= NEVER then
     call('PERSIST', pauses_key)
