@@ -1,11 +1,15 @@
 package fairshard_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"math"
+	"net"
+	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -167,6 +171,71 @@ func TestPlansCannotBreakTheirTenants(t *testing.T) {
 	q.must(q.DeletePlan(ctx, "pro"))
 	if err := q.SetPolicy(ctx, "big", tenant.Policy{Plan: "pro"}); !errors.Is(err, fairshard.ErrNoPlan) {
 		t.Errorf("joining a deleted plan: %v", err)
+	}
+}
+
+// watchedConn calls before ahead of each write.
+type watchedConn struct {
+	net.Conn
+	before func(sent []byte)
+}
+
+func (c watchedConn) Write(p []byte) (int, error) {
+	c.before(p)
+	return c.Conn.Write(p)
+}
+
+func TestPlanStaysIfATenantJoinsWhileItIsDeleted(t *testing.T) {
+	q, ctx := openControlled(t), t.Context()
+	q.must(q.SetPlan(ctx, "pro", tenant.Policy{MaxConcurrency: 8}))
+	var join sync.Once
+	rdb := redis.NewClient(&redis.Options{Addr: q.server.Addr(), Dialer: func(ctx context.Context, network, addr string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, network, addr)
+		return watchedConn{conn, func(sent []byte) {
+			if strings.Contains(string(sent), "\r\n{}\r\n") { // the settings without the plan
+				join.Do(func() {
+					if err := q.SetPolicy(t.Context(), "late", tenant.Policy{Plan: "pro"}); err != nil {
+						t.Error(err)
+					}
+				})
+			}
+		}}, err
+	}})
+	defer rdb.Close()
+	deleter, err := fairshard.Open(ctx, rdb, "email", fairshard.Options{})
+	q.must(err)
+	defer deleter.Close()
+	q.refused(deleter.DeletePlan(ctx, "pro"), `in use by tenant "late"`)
+	if got := q.of("late").Effective.MaxConcurrency; got != 8 {
+		t.Errorf("the tenant's cap is %d, want its plan's", got)
+	}
+}
+
+func TestFullBacklogOfASpreadTenantIsCalledASlice(t *testing.T) {
+	q, ctx := openControlled(t), t.Context()
+	for name, job := range map[string]fairshard.Job{"": {}, "plain": {}, "keyed": {Key: "k"}} {
+		q.must(q.SetPolicy(ctx, name, tenant.Policy{Spread: true, MaxBacklog: 8}))
+		job.Tenant = name
+		_, err := q.EnqueueBatch(ctx, slices.Repeat([]fairshard.Job{job}, 9))
+		wantError(t, err, fairshard.ErrBacklogFull, "limit of 2 ")
+		wantError(t, err, fairshard.ErrBacklogFull, "slice")
+	}
+}
+
+func TestEndedPauseIsRemovedBesideOneThatLasts(t *testing.T) {
+	q, ctx := openControlled(t), t.Context()
+	home, neighbour := q.Store().Home("brief"), "lasting"
+	for q.Store().Home(neighbour) != home {
+		neighbour += "!"
+	}
+	q.must(q.PauseTenant(ctx, neighbour, time.Time{}))
+	q.must(q.PauseTenant(ctx, "brief", time.Now().Add(time.Minute)))
+	q.server.SetTime(time.Now().Add(time.Hour))
+	var visits sync.WaitGroup
+	q.Store().NewTicker().Tick(ctx, &visits, func(err error) { t.Error(err) })
+	visits.Wait()
+	if got, err := q.server.ZMembers(home.Keys().Prefix + "pauses"); !slices.Equal(got, []string{neighbour}) {
+		t.Errorf("the stored pauses are %q, %v", got, err)
 	}
 }
 

@@ -43,19 +43,50 @@ func (s *Store) SetPlan(ctx context.Context, name string, plan tenant.Policy) er
 
 // DeletePlan deletes a plan, if it exists. It reads every policy, and refuses a named plan that a tenant is on.
 func (s *Store) DeletePlan(ctx context.Context, name string) error {
-	if name != "" {
-		for each, err := range s.Policies(func() (context.Context, context.CancelFunc) { return context.WithCancel(ctx) }) {
-			if err != nil {
-				return err
-			}
-			if each.Plan == name {
-				return fmt.Errorf("%w: %w by tenant %.64q; move its tenants to another plan first", tenant.ErrInvalid, ErrPlanInUse, each.Tenant)
-			}
-		}
+	if err := s.checkUnused(ctx, name); err != nil {
+		return err
 	}
+	var deleted *tenant.Policy
 	_, err := s.amend(ctx, func(c *settings) (bool, error) {
+		if plan, exists := c.Plans[name]; exists {
+			deleted = &plan
+		}
 		delete(c.Plans, name)
 		return true, c.check(len(s.shards))
 	})
-	return err
+	if err != nil || deleted == nil {
+		return err
+	}
+	// A tenant that joined during the first reading would be left with no limits. None can join now.
+	inUse := s.checkUnused(ctx, name)
+	if errors.Is(inUse, ErrPlanInUse) {
+		_, err = s.amend(ctx, func(c *settings) (bool, error) {
+			if _, exists := c.Plans[name]; exists {
+				return false, nil
+			}
+			c.Plans[name] = *deleted
+			return true, c.check(len(s.shards))
+		})
+	} else {
+		err = inUse
+	}
+	if err != nil {
+		return unknown{fmt.Errorf("the plan is deleted, and a tenant may have just joined it: %w", err)}
+	}
+	return inUse
+}
+
+func (s *Store) checkUnused(ctx context.Context, plan string) error {
+	if plan == "" {
+		return nil
+	}
+	for each, err := range s.Policies(func() (context.Context, context.CancelFunc) { return context.WithCancel(ctx) }) {
+		if err != nil {
+			return err
+		}
+		if each.Plan == plan {
+			return fmt.Errorf("%w: %w by tenant %.64q; move its tenants to another plan first", tenant.ErrInvalid, ErrPlanInUse, each.Tenant)
+		}
+	}
+	return nil
 }
