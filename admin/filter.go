@@ -28,7 +28,8 @@ type Filter struct {
 	ErrorGroup string
 	// OlderThan and NewerThan bound the time since a dead letter died, or since any other job was enqueued.
 	OlderThan, NewerThan time.Duration
-	// IDs are up to 10,000 of those that receipts have. Ones that name no job match nothing.
+	// IDs are up to 10,000 of those that receipts have. Ones that name no job match nothing. Nil is for any, and
+	// an empty list is refused.
 	IDs []string
 }
 
@@ -41,6 +42,8 @@ func (f *Filter) check() error {
 		return fmt.Errorf("%w: OlderThan is %v and NewerThan %v; neither can be negative", fairshard.ErrInvalid, f.OlderThan, f.NewerThan)
 	case f.NewerThan > 0 && f.OlderThan >= f.NewerThan:
 		return fmt.Errorf("%w: no job is both older than %v and newer than %v", fairshard.ErrInvalid, f.OlderThan, f.NewerThan)
+	case f.IDs != nil && len(f.IDs) == 0:
+		return fmt.Errorf("%w: the filter's list of IDs is empty; leave it nil to match any job", fairshard.ErrInvalid)
 	case len(f.IDs) > maxFilterIDs:
 		return fmt.Errorf("%w: the filter has %d IDs, over the limit of %d", fairshard.ErrInvalid, len(f.IDs), maxFilterIDs)
 	}

@@ -52,7 +52,7 @@ type Found struct {
 	// Consumer is the ID of the one that holds a running job.
 	Consumer string
 	Progress string
-	// Result is what a job that succeeded left, or why it ended otherwise.
+	// Result is what a job that succeeded left, or why one was dropped or died.
 	Result string
 }
 
@@ -84,7 +84,10 @@ func readFound(r *reply) (Found, error) {
 		fields := strings.SplitN(detail, " ", 4)
 		length := parseInt(fields[2])
 		found.State, found.At = State(fields[0]), time.UnixMilli(parseInt(fields[1]))
-		found.Record.Tenant, found.Result = fields[3][:length], fields[3][length:]
+		// A handler may have left a result before it learned that its job was cancelled.
+		if found.Record.Tenant = fields[3][:length]; found.State != StateCancelled {
+			found.Result = fields[3][length:]
+		}
 		return found, nil
 	}
 	return found, found.Record.Decode(record)

@@ -56,7 +56,7 @@ func (a *app) redriveVerb() *cobra.Command {
 
 With --state scheduled, it runs the delayed and retrying jobs that match now.`,
 		func(ctx context.Context, q *admin.Queue, ids []string) error {
-			f.IDs = ids
+			f.IDs = append(f.IDs, ids...)
 			return a.mend(ctx, repair{
 				verb: "redrive", doing: "Redriving", did: "Redrove",
 				object: func(jobs string) string { return jobs + " of " + subject(q, f.Tenant) },
@@ -72,7 +72,7 @@ func (a *app) deleteVerb() *cobra.Command {
 	var all bool
 	jobs := f.on(a.queueVerb("jobs QUEUE [JOB...]", "Delete the jobs that match, cancelling those that are running",
 		func(ctx context.Context, q *admin.Queue, ids []string) error {
-			if f.IDs = ids; all == (f.narrowed || f.Tenant != nil || len(ids) > 0) {
+			if f.IDs = append(f.IDs, ids...); all == (f.narrowed || f.Tenant != nil || len(ids) > 0) {
 				return usagef("choose jobs by their IDs or with flags such as --state dead, or else give --all")
 			}
 			return a.mend(ctx, deletion(false,
