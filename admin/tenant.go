@@ -22,16 +22,11 @@ type TenantDetail struct {
 	Missing         []int       `json:"missing,omitempty"`
 }
 
-// Tenant describes a tenant. One that has no jobs has zeros.
+// Tenant describes a tenant, and says why its jobs are not starting, or that they only wait their turn. One that has
+// no jobs has zeros.
 func (q *Queue) Tenant(ctx context.Context, name string) (TenantDetail, error) {
 	detail, err := q.tenant(ctx, name)
 	return detail, failed(fmt.Sprintf("tenant %.64q", name), err)
-}
-
-// ExplainTenant says why a tenant's jobs are not starting, or that they only wait their turn.
-func (q *Queue) ExplainTenant(ctx context.Context, name string) (Explanation, error) {
-	detail, err := q.Tenant(ctx, name)
-	return detail.Explanation, err
 }
 
 func (q *Queue) tenant(ctx context.Context, name string) (TenantDetail, error) {

@@ -38,7 +38,7 @@ func (s *Store) OpenBatch(ctx context.Context, tenant, id string, finish *Record
 	var ref, record string
 	if finish != nil {
 		record = finish.Encode()
-		ref = string(NewRef(record))
+		ref = string(newRef(record))
 	}
 	args := append(s.arguments(6), "open", tenant, id, ref, record)
 	args.duration(delay)

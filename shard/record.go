@@ -18,8 +18,8 @@ import (
 const (
 	recordVersion = 1
 
-	// MaxErrorLength is the most bytes of an error's text that a job keeps.
-	MaxErrorLength = 1024
+	// maxErrorLength is the most bytes of an error's text that a job keeps.
+	maxErrorLength = 1024
 )
 
 var errBadRecord = errors.New("the job's record is damaged, or of a later version")

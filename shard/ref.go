@@ -77,8 +77,8 @@ func (p *pager) appendRef(into *strings.Builder, size int) {
 	p.bytes += size
 }
 
-// NewRef returns a reference, on a page of its own, for a record that is stored outside a [Producer].
-func NewRef(record string) Ref {
+// newRef returns a reference, on a page of its own, for a record that is stored outside a [Producer].
+func newRef(record string) Ref {
 	var ref strings.Builder
 	new(pager).appendRef(&ref, len(record))
 	return Ref(ref.String())

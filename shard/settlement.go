@@ -64,10 +64,10 @@ func Returned() Ending { return Ending{mark: 'b'} }
 func Kept() Ending { return Ending{mark: 'k'} }
 
 func clip(reason string) string {
-	if len(reason) <= MaxErrorLength {
+	if len(reason) <= maxErrorLength {
 		return reason
 	}
-	end := MaxErrorLength - len("…")
+	end := maxErrorLength - len("…")
 	for end > 0 && !utf8.RuneStart(reason[end]) {
 		end--
 	}

@@ -219,11 +219,11 @@ func (a *app) explainVerb() *cobra.Command {
 	cmd := a.jobVerb("explain", "Say why a job, or with only --tenant a tenant, is not running",
 		func(_ context.Context, _ *admin.Queue, job admin.JobDetail) error { return explain(job.Explanation) },
 		func(ctx context.Context, q *admin.Queue, tenant string) error {
-			explanation, err := q.ExplainTenant(ctx, tenant)
+			detail, err := q.Tenant(ctx, tenant)
 			if err != nil {
 				return err
 			}
-			return explain(explanation)
+			return explain(detail.Explanation)
 		})
 	cmd.Example = "  fairshard explain email --tenant acme"
 	return cmd
