@@ -285,8 +285,6 @@ func (m *model) settleJob(j *job, v verdict) {
 		m.totals.Succeeded++
 	}
 	switch {
-	case j.cancelled && (v.kind == "succeed" || v.kind == "drop"):
-		m.finish(j, shard.StateCancelled, v.text)
 	case j.cancelled:
 		m.finish(j, shard.StateCancelled, "")
 	case v.kind == "succeed":
