@@ -68,7 +68,8 @@ func (g *Group) Add(q *fairshard.Queue, handler Handler, weight int) error {
 func (g *Group) Run(ctx context.Context) error { return g.run(ctx, false) }
 
 // RunUntilIdle is like [Group.Run], but also stops once no job is running here and none can be claimed. Jobs that are
-// scheduled, paused or throttled stay in the queue; those of an expired lease are waited for. If ctx ends first, it returns ctx's error.
+// scheduled, paused or throttled stay in the queue; those of an expired lease are waited for. If ctx ends first, it
+// returns ctx's error. It does not enqueue cron jobs.
 func (g *Group) RunUntilIdle(ctx context.Context) error { return g.run(ctx, true) }
 
 func (g *Group) run(ctx context.Context, untilIdle bool) error {

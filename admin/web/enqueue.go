@@ -14,6 +14,7 @@ import (
 
 	"github.com/fairshard/fairshard"
 	"github.com/fairshard/fairshard/admin/jobfile"
+	"github.com/fairshard/fairshard/internal/numeral"
 )
 
 const (
@@ -173,7 +174,7 @@ func (h *Handler) openBatch(c *call) (input io.Reader, array bool, err error) {
 	c.r.Body = io.NopCloser(buffered)
 	body, err := c.body(h.options.MaxBody)
 	if err == nil && tooManyJobs(c.r.Context(), body) {
-		err = fmt.Errorf("%w: an array may have %s jobs; send more as JSON Lines", errTooLarge, grouped(maxArrayJobs))
+		err = fmt.Errorf("%w: an array may have %s jobs; send more as JSON Lines", errTooLarge, numeral.Count(maxArrayJobs))
 	}
 	return bytes.NewReader(body), true, err
 }

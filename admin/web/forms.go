@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/fairshard/fairshard/admin"
+	"github.com/fairshard/fairshard/internal/numeral"
 	"github.com/fairshard/fairshard/tenant"
 )
 
@@ -124,9 +125,9 @@ func notice(query *params) string {
 	case "saved":
 		return "Saved."
 	case "released":
-		return counted(jobs, "job") + " made ready to run."
+		return numeral.Counted(jobs, "job") + " made ready to run."
 	case "deleted", "cancelled":
-		return counted(jobs, "job") + " " + done + "."
+		return numeral.Counted(jobs, "job") + " " + done + "."
 	}
 	return ""
 }

@@ -78,7 +78,6 @@ func TestSpelledNamesAreVisibleAndReadBack(t *testing.T) {
 
 func TestFiguresReadWell(t *testing.T) {
 	for _, c := range [][2]string{
-		{grouped(1234567), "1,234,567"}, {grouped(-123), "-123"}, {counted(1, "job"), "1 job"},
 		{compact(0.44), "0.4"}, {compact(999.7), "1k"}, {compact(12345), "12.3k"}, {compact(999_800), "1M"}, {compact(math.NaN()), "–"},
 		{span(40 * time.Millisecond), "40 ms"}, {span(90 * time.Second), "1.5 min"}, {span(-time.Second), "0 ms"},
 		{prose(6, "a\n\x1b\xffé and more"), "a\n\\x1b\\xffé…"},

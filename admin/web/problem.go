@@ -7,6 +7,7 @@ import (
 
 	"github.com/fairshard/fairshard"
 	"github.com/fairshard/fairshard/admin"
+	"github.com/fairshard/fairshard/internal/numeral"
 )
 
 // What a failed request did.
@@ -77,7 +78,7 @@ func progressed(outcome admin.Outcome, err error) (admin.Outcome, error) {
 
 func describe(err error) problem {
 	if long, is := errors.AsType[*http.MaxBytesError](err); is {
-		err = errors.Join(err, fmt.Errorf("%w: its body may have %s bytes", errTooLarge, grouped(long.Limit)))
+		err = errors.Join(err, fmt.Errorf("%w: its body may have %s bytes", errTooLarge, numeral.Count(long.Limit)))
 	}
 	p := problem{status: http.StatusInternalServerError, Message: err.Error(), Code: "internal", Outcome: refused}
 	for _, cause := range causes {

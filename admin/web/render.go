@@ -13,13 +13,15 @@ import (
 	"time"
 
 	"github.com/fairshard/fairshard/admin"
+	"github.com/fairshard/fairshard/internal/numeral"
 )
 
 //go:embed assets templates
 var files embed.FS
 
 var functions = template.FuncMap{
-	"segment": url.PathEscape, "spell": spell, "prose": prose, "grouped": grouped, "counted": counted, "compact": compact, "percent": percent,
+	"segment": url.PathEscape, "spell": spell, "prose": prose, "compact": compact, "percent": percent,
+	"grouped": numeral.Count[int64], "counted": numeral.Counted[int64],
 	"relative": relative, "timestamp": timestamp, "limit": limitText, "reasonTone": reasonTone, "reasonLabel": reasonLabel,
 	"age":      func(s admin.Seconds) string { return seconds(float64(s)) },
 	"int":      func(n int) int64 { return int64(n) },

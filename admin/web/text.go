@@ -47,23 +47,6 @@ func prose(limit int, text string) string {
 	return out.String()
 }
 
-// grouped writes a count exactly: 1,234,567.
-func grouped(n int64) string {
-	digits := strconv.FormatInt(n, 10)
-	for at := len(digits) - 3; at > 0 && digits[at-1] != '-'; at -= 3 {
-		digits = digits[:at] + "," + digits[at:]
-	}
-	return digits
-}
-
-// counted writes a count with its noun: 1 job, 2 jobs.
-func counted(n int64, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return grouped(n) + " " + noun
-}
-
 // compact writes a quantity to about three digits: 0.4, 12, 1.23k, 45.6M.
 func compact(v float64) string {
 	if math.IsNaN(v) {

@@ -16,7 +16,7 @@ import (
 	"github.com/fairshard/fairshard"
 	"github.com/fairshard/fairshard/admin"
 	"github.com/fairshard/fairshard/consumer"
-	"github.com/fairshard/fairshard/internal/terminal"
+	"github.com/fairshard/fairshard/internal/numeral"
 )
 
 const (
@@ -67,7 +67,7 @@ queue. For a steady load on a queue that stays, see 'bench produce' and 'bench c
 			}
 			m.queue, m.Shards = q.Queue, q.Shards()
 			a.remark("Measuring %s of %s for %s, in queue %s.",
-				terminal.Counted(m.Jobs, "job"), terminal.Counted(m.size, "byte"), terminal.Counted(m.tenants, "tenant"), name)
+				numeral.Counted(m.Jobs, "job"), numeral.Counted(m.size, "byte"), numeral.Counted(m.tenants, "tenant"), name)
 			err = m.run(ctx, func(step string) { a.status.Show(line("%s...", step)) })
 			a.status.Print("")
 			if _, failure := adm.DeleteQueue(context.WithoutCancel(ctx), name, admin.Run{}); failure != nil {
@@ -87,7 +87,7 @@ queue. For a steady load on a queue that stays, see 'bench produce' and 'bench c
 }
 
 func (m *measurement) describe() string {
-	rate := func(r float64) string { return terminal.Count(int64(r)) + " jobs/s" }
+	rate := func(r float64) string { return numeral.Count(int64(r)) + " jobs/s" }
 	f := newFacts()
 	f.add("idle enqueue to handler", fmt.Sprintf("%s at the median, %s at p99", span(m.PickupMedian), span(m.PickupTail)))
 	f.add("batch enqueue", rate(m.BatchEnqueue))

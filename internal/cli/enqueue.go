@@ -15,6 +15,7 @@ import (
 
 	"github.com/fairshard/fairshard"
 	"github.com/fairshard/fairshard/admin/jobfile"
+	"github.com/fairshard/fairshard/internal/numeral"
 	"github.com/fairshard/fairshard/internal/terminal"
 )
 
@@ -177,7 +178,7 @@ func (a *app) enqueueFile(ctx context.Context, name string, flags fileFlags) err
 		},
 		Progress: func(s jobfile.Summary) {
 			_ = out.Flush() // Likewise.
-			show(s.Bytes, info.Size(), terminal.Counted(s.Enqueued, "job"))
+			show(s.Bytes, info.Size(), numeral.Counted(s.Enqueued, "job"))
 		},
 	})
 	a.status.Print("")
@@ -206,13 +207,13 @@ func (a *app) describeSummary(s jobfile.Summary, failed bool) string {
 	if a.dryRun {
 		text = "Would enqueue "
 	}
-	text += fmt.Sprintf("%s from %s", terminal.Counted(s.Enqueued, "job"), terminal.Counted(s.Lines, "line"))
+	text += fmt.Sprintf("%s from %s", numeral.Counted(s.Enqueued, "job"), numeral.Counted(s.Lines, "line"))
 	for _, part := range []struct {
 		count int64
 		what  string
 	}{{s.Duplicates, "already there"}, {s.Failed, "not enqueued"}, {s.Unknown, "perhaps enqueued"}} {
 		if part.count > 0 {
-			text += fmt.Sprintf("; %s %s", terminal.Count(part.count), part.what)
+			text += fmt.Sprintf("; %s %s", numeral.Count(part.count), part.what)
 		}
 	}
 	text += ".\n"

@@ -13,6 +13,7 @@ import (
 
 	"github.com/fairshard/fairshard"
 	"github.com/fairshard/fairshard/admin"
+	"github.com/fairshard/fairshard/internal/numeral"
 	"github.com/fairshard/fairshard/internal/terminal"
 )
 
@@ -75,7 +76,7 @@ func (a *app) findJobs(ctx context.Context, q *admin.Queue, filter admin.Filter,
 		if found.Next == "" || len(found.Jobs) >= wanted {
 			return found, nil
 		}
-		show(0, 0, terminal.Counted(len(found.Jobs), "job"))
+		show(0, 0, numeral.Counted(len(found.Jobs), "job"))
 	}
 }
 
@@ -110,7 +111,7 @@ func (a *app) export(ctx context.Context, q *admin.Queue, filter admin.Filter) e
 		return err
 	}
 	outcome, err := a.scan("Exporting", false, func(run admin.Run) (admin.Outcome, error) { return q.Export(ctx, filter, os.Stdout, run) })
-	a.remark("Exported %s.", terminal.Counted(outcome.Changed, "job"))
+	a.remark("Exported %s.", numeral.Counted(outcome.Changed, "job"))
 	return err
 }
 
@@ -132,11 +133,11 @@ Give a pattern to --error-group to list, redrive or delete its dead letters.`,
 			}
 			table := terminal.NewTable(">count", ">tenants", "last", "example", "pattern")
 			for _, g := range groups.Groups {
-				table.Add(terminal.Count(g.Count), terminal.Count(g.Tenants), terminal.Moment(g.Last), g.ExampleID, g.Pattern)
+				table.Add(numeral.Count(g.Count), numeral.Count(g.Tenants), terminal.Moment(g.Last), g.ExampleID, g.Pattern)
 			}
 			text := listing(table, len(groups.Groups), "No dead letter matches.")
 			if !all && groups.Examined < groups.Total {
-				text += line("From the newest %s of %s; --all reads them all.", terminal.Count(groups.Examined), terminal.Count(groups.Total))
+				text += line("From the newest %s of %s; --all reads them all.", numeral.Count(groups.Examined), numeral.Count(groups.Total))
 			}
 			return errors.Join(report(a, groups, text), partial(groups.Missing))
 		}))
@@ -196,7 +197,7 @@ func (a *app) showJobVerb() *cobra.Command {
 		f.add("attempts", strconv.Itoa(j.Attempts))
 		f.add("last error", j.Error)
 		f.add("progress", j.Progress)
-		f.add("size", terminal.Counted(j.Size, "byte"))
+		f.add("size", numeral.Counted(j.Size, "byte"))
 		for _, name := range slices.Sorted(maps.Keys(j.Headers)) {
 			f.add("header", name+"="+j.Headers[name])
 		}

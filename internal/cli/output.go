@@ -16,6 +16,7 @@ import (
 
 	"github.com/fairshard/fairshard"
 	"github.com/fairshard/fairshard/admin"
+	"github.com/fairshard/fairshard/internal/numeral"
 	"github.com/fairshard/fairshard/internal/terminal"
 )
 
@@ -89,7 +90,7 @@ func (a *app) scan(doing string, dryRun bool, operation func(admin.Run) (admin.O
 	defer a.status.Print("")
 	show := a.progress(doing)
 	return operation(admin.Run{DryRun: dryRun, Progress: func(o admin.Outcome) {
-		show(o.Examined, o.Total, terminal.Counted(o.Matched, "job"))
+		show(o.Examined, o.Total, numeral.Counted(o.Matched, "job"))
 	}})
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/fairshard/fairshard"
 	"github.com/fairshard/fairshard/admin"
 	"github.com/fairshard/fairshard/admin/jobfile"
+	"github.com/fairshard/fairshard/internal/numeral"
 	"github.com/fairshard/fairshard/internal/terminal"
 	"github.com/fairshard/fairshard/tenant"
 )
@@ -192,7 +193,7 @@ that tenant's policy; other tenants keep theirs. If any line is bad, nothing is 
 			if err != nil {
 				return fmt.Errorf("%w; no policy was set", err)
 			}
-			count := terminal.Counted(len(policies), "policy")
+			count := numeral.Counted(len(policies), "policy")
 			if a.dryRun {
 				return a.done("Would set %s.", count)
 			}

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fairshard/fairshard/admin"
-	"github.com/fairshard/fairshard/internal/terminal"
+	"github.com/fairshard/fairshard/internal/numeral"
 )
 
 // repair is a change to many jobs.
@@ -24,7 +24,7 @@ type repair struct {
 
 // mend counts what a repair would change, asks, and makes it. If it fails part way, it says how far it got.
 func (a *app) mend(ctx context.Context, r repair) error {
-	object := func(jobs int64) string { return r.object(terminal.Counted(jobs, "job")) }
+	object := func(jobs int64) string { return r.object(numeral.Counted(jobs, "job")) }
 	if a.dryRun || !a.yes {
 		preview, err := a.scan("Counting", true, r.run)
 		switch {
@@ -41,7 +41,7 @@ func (a *app) mend(ctx context.Context, r repair) error {
 	}
 	outcome, err := a.scan(r.doing, false, r.run)
 	if err != nil {
-		return errors.Join(err, report(a, outcome, line("Stopped after %s; run it again to finish.", terminal.Counted(outcome.Changed, "job"))))
+		return errors.Join(err, report(a, outcome, line("Stopped after %s; run it again to finish.", numeral.Counted(outcome.Changed, "job"))))
 	}
 	return report(a, outcome, line("%s %s.", r.did, object(outcome.Changed)))
 }

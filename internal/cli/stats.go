@@ -10,6 +10,7 @@ import (
 
 	"github.com/fairshard/fairshard"
 	"github.com/fairshard/fairshard/admin"
+	"github.com/fairshard/fairshard/internal/numeral"
 	"github.com/fairshard/fairshard/internal/terminal"
 )
 
@@ -20,7 +21,7 @@ func loadTable(headings ...string) terminal.Table {
 
 func loadCells(l admin.Load, first ...string) []string {
 	for _, n := range []int64{l.Waiting, l.Runnable, l.Running, l.Scheduled, l.Dead, l.Tenants} {
-		first = append(first, terminal.Count(n))
+		first = append(first, numeral.Count(n))
 	}
 	return append(first, span(l.OldestRunnable))
 }
@@ -42,7 +43,7 @@ func describeWorkers(o admin.Overview) string {
 	case len(o.Consumers) == 0:
 		return "none: no consumer is running"
 	}
-	return fmt.Sprintf("%s of %s busy, in %s", terminal.Count(o.Busy), terminal.Count(o.Workers), terminal.Counted(len(o.Consumers), "consumer"))
+	return fmt.Sprintf("%s of %s busy, in %s", numeral.Count(o.Busy), numeral.Count(o.Workers), numeral.Counted(len(o.Consumers), "consumer"))
 }
 
 func (a *app) statsVerb() *cobra.Command {
@@ -65,22 +66,22 @@ func (a *app) statsVerb() *cobra.Command {
 
 func describeOverview(o admin.Overview) string {
 	f := newFacts()
-	f.add("queue", fmt.Sprintf("%s (%s on %s)", o.Queue, terminal.Counted(len(o.Shards), "shard"), terminal.Counted(len(o.Nodes), "node")))
+	f.add("queue", fmt.Sprintf("%s (%s on %s)", o.Queue, numeral.Counted(len(o.Shards), "shard"), numeral.Counted(len(o.Nodes), "node")))
 	f.add("paused", describePause(o.Pause))
-	f.add("waiting", fmt.Sprintf("%s (%s runnable, %s behind a key)", terminal.Count(o.Waiting), terminal.Count(o.Runnable), terminal.Count(o.Blocked)))
+	f.add("waiting", fmt.Sprintf("%s (%s runnable, %s behind a key)", numeral.Count(o.Waiting), numeral.Count(o.Runnable), numeral.Count(o.Blocked)))
 	f.add("oldest runnable", span(o.OldestRunnable))
-	f.add("running", terminal.Count(o.Running))
-	f.add("scheduled", terminal.Count(o.Scheduled))
-	f.add("dead", terminal.Count(o.Dead))
+	f.add("running", numeral.Count(o.Running))
+	f.add("scheduled", numeral.Count(o.Scheduled))
+	f.add("dead", numeral.Count(o.Dead))
 	f.add("dead letters kept", span(o.DeadMaxAge))
-	f.add("tenants", terminal.Count(o.Tenants))
+	f.add("tenants", numeral.Count(o.Tenants))
 	f.add("workers", describeWorkers(o))
 	if len(o.Consumers) == 0 {
 		return f.String()
 	}
 	table := terminal.NewTable("consumer", "host", ">pid", ">busy", ">workers", ">up")
 	for _, c := range o.Consumers {
-		table.Add(c.ID, c.Host, strconv.Itoa(c.PID), terminal.Count(c.Busy), terminal.Count(c.Concurrency), terminal.Span(o.Time.Sub(c.Started)))
+		table.Add(c.ID, c.Host, strconv.Itoa(c.PID), numeral.Count(c.Busy), numeral.Count(c.Concurrency), terminal.Span(o.Time.Sub(c.Started)))
 	}
 	return f.String() + "\n" + table.String()
 }
@@ -109,7 +110,7 @@ func (a *app) listQueues(ctx context.Context) error {
 			state = "paused"
 		}
 		overviews = append(overviews, o)
-		table.Add(loadCells(o.Load, name, state, terminal.Count(o.Workers))...)
+		table.Add(loadCells(o.Load, name, state, numeral.Count(o.Workers))...)
 	}
 	return errors.Join(err, report(a, overviews, listing(table, len(names), "There are no queues.")))
 }
@@ -186,8 +187,8 @@ growing processing lists. The exit status is 1 if it finds a problem, and 0 for 
 					text += line("%-21s Remedy: %s", "", f.Remedy)
 				}
 			}
-			problems := terminal.Counted(counts[admin.Problem], "problem")
-			err = report(a, findings, text+"\n"+line("%s, %s.", problems, terminal.Counted(counts[admin.Warning], "warning")))
+			problems := numeral.Counted(counts[admin.Problem], "problem")
+			err = report(a, findings, text+"\n"+line("%s, %s.", problems, numeral.Counted(counts[admin.Warning], "warning")))
 			if counts[admin.Problem] > 0 {
 				return errors.Join(err, errors.New("found "+problems))
 			}

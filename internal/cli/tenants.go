@@ -11,6 +11,7 @@ import (
 
 	"github.com/fairshard/fairshard"
 	"github.com/fairshard/fairshard/admin"
+	"github.com/fairshard/fairshard/internal/numeral"
 	"github.com/fairshard/fairshard/internal/terminal"
 )
 
@@ -37,12 +38,12 @@ func describeTenants(tenants admin.Tenants, columns int) string {
 		if t.Held {
 			note = "held"
 		}
-		table.Add(terminal.Clip(terminal.Name(t.Tenant), columns), terminal.Count(t.Waiting), terminal.Count(t.Running), terminal.Count(t.Scheduled),
-			terminal.Count(t.Dead), span(t.OldestWait), fmt.Sprintf("%.0f", t.Failures), fmt.Sprintf("%.0f%%", 100*t.Share), note)
+		table.Add(terminal.Clip(terminal.Name(t.Tenant), columns), numeral.Count(t.Waiting), numeral.Count(t.Running), numeral.Count(t.Scheduled),
+			numeral.Count(t.Dead), span(t.OldestWait), fmt.Sprintf("%.0f", t.Failures), fmt.Sprintf("%.0f%%", 100*t.Share), note)
 	}
 	text := listing(table, len(tenants.Top), "No tenant has jobs.")
 	if more := tenants.Total - int64(len(tenants.Top)); more > 0 {
-		text += line("and %s more", terminal.Count(more))
+		text += line("and %s more", numeral.Count(more))
 	}
 	return text
 }
@@ -76,11 +77,11 @@ func describeTenant(t admin.TenantDetail) string {
 	f := newFacts()
 	f.add("tenant", terminal.Name(t.Tenant))
 	f.add("home", fmt.Sprintf("shard %d, on %s", t.Shard, t.Node))
-	f.add("waiting", fmt.Sprintf("%s (%s behind a key)", terminal.Count(t.Waiting), terminal.Count(t.Blocked)))
+	f.add("waiting", fmt.Sprintf("%s (%s behind a key)", numeral.Count(t.Waiting), numeral.Count(t.Blocked)))
 	f.add("oldest wait", span(t.OldestWait))
-	f.add("running", terminal.Count(t.Running))
-	f.add("scheduled", terminal.Count(t.Scheduled))
-	f.add("dead", terminal.Count(t.Dead))
+	f.add("running", numeral.Count(t.Running))
+	f.add("scheduled", numeral.Count(t.Scheduled))
+	f.add("dead", numeral.Count(t.Dead))
 	f.add("job time", span(t.JobTime))
 	f.add("recent work", span(t.WorkerTime))
 	f.add("recent failures", fmt.Sprintf("%.0f", t.Failures))

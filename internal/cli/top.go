@@ -11,6 +11,7 @@ import (
 
 	"github.com/fairshard/fairshard"
 	"github.com/fairshard/fairshard/admin"
+	"github.com/fairshard/fairshard/internal/numeral"
 	"github.com/fairshard/fairshard/internal/terminal"
 )
 
@@ -100,7 +101,7 @@ func takeSample(ctx context.Context, q *admin.Queue, rank ranking, last sample) 
 func (s sample) describe(by admin.Order) string {
 	speed := "measuring"
 	if r := s.Rates; r != nil {
-		whole := func(rate float64) string { return terminal.Count(int64(rate + 0.5)) }
+		whole := func(rate float64) string { return numeral.Count(int64(rate + 0.5)) }
 		speed = fmt.Sprintf("%s enqueued, %s succeeded, %s failed", whole(r.Enqueued), whole(r.Succeeded), whole(r.Failed))
 	}
 	f := newFacts()
@@ -110,7 +111,7 @@ func (s sample) describe(by admin.Order) string {
 		f.add("NO ANSWER", fmt.Sprintf("from shards %v, which are left out", s.Missing))
 	}
 	f.add("jobs", fmt.Sprintf("%s waiting, %s running, %s scheduled, %s dead",
-		terminal.Count(s.Waiting), terminal.Count(s.Running), terminal.Count(s.Scheduled), terminal.Count(s.Dead)))
+		numeral.Count(s.Waiting), numeral.Count(s.Running), numeral.Count(s.Scheduled), numeral.Count(s.Dead)))
 	f.add("a second", speed)
 	f.add("workers", describeWorkers(s.Overview))
 	return f.String() + "\n" + describeTenants(s.tenants, 20) + "\n"

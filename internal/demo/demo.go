@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/fairshard/fairshard"
+	"github.com/fairshard/fairshard/internal/numeral"
 	"github.com/fairshard/fairshard/internal/terminal"
 )
 
@@ -83,14 +84,14 @@ func Run(ctx context.Context, out *os.File, consumerArgs []string) error {
 }
 
 func (s *show) play(ctx context.Context) error {
-	s.announce("%s floods the queue with %s.", flooder, terminal.Counted(s.flood, "job"))
+	s.announce("%s floods the queue with %s.", flooder, numeral.Counted(s.flood, "job"))
 	if err := s.enqueue(ctx, s.flood, flooder); err != nil {
 		return err
 	}
 	if err := s.awaitFlood(ctx, 0.1); err != nil {
 		return err
 	}
-	s.announce("Small tenants arrive, behind %s. Watch their wait.", terminal.Counted(s.flood-s.ledger.started(flooder), "job"))
+	s.announce("Small tenants arrive, behind %s. Watch their wait.", numeral.Counted(s.flood-s.ledger.started(flooder), "job"))
 	acts, actsCtx := errgroup.WithContext(ctx)
 	acts.Go(func() error { return s.trickle(actsCtx) })
 	acts.Go(func() error {
@@ -138,7 +139,7 @@ func (s *show) crash(ctx context.Context) error {
 	}
 	killed, stranded := time.Now(), s.ledger.strand(0)
 	s.alive = s.alive[1:]
-	s.announce("Killed a consumer (kill -9 %d) in the middle of %s.", victim.pid, terminal.Counted(stranded, "job"))
+	s.announce("Killed a consumer (kill -9 %d) in the middle of %s.", victim.pid, numeral.Counted(stranded, "job"))
 	if err := s.await(ctx, func() (bool, error) { return s.ledger.recovered(), nil }); err != nil {
 		return err
 	}
@@ -156,7 +157,7 @@ func (s *show) conclude() error {
 	s.say(fmt.Sprintf("Only %s waited for its flood: %s at the median, and %s at most.",
 		flooder, terminal.Span(floodMedian), terminal.Span(floodLongest)))
 	s.say(fmt.Sprintf("Accepted: %s. Done: %s. Started again: %s.\n\nJobs lost: %s",
-		terminal.Count(accepted), terminal.Count(accepted-lost), terminal.Count(repeated), terminal.Count(lost)))
+		numeral.Count(accepted), numeral.Count(accepted-lost), numeral.Count(repeated), numeral.Count(lost)))
 	if lost > 0 {
 		return errors.New("some accepted jobs were never done")
 	}

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/fairshard/fairshard/internal/numeral"
 	"github.com/fairshard/fairshard/internal/terminal"
 )
 
@@ -142,8 +143,8 @@ func (l *ledger) table() string {
 		}
 		// A job can start before its receipt is back.
 		accepted := max(a.accepted, a.done+running[name])
-		table.Add(name, terminal.Count(accepted), terminal.Count(accepted-a.done-running[name]), terminal.Count(running[name]),
-			terminal.Count(a.done), terminal.Span(wait), terminal.Bar(float64(a.done)/float64(accepted), 20))
+		table.Add(name, numeral.Count(accepted), numeral.Count(accepted-a.done-running[name]), numeral.Count(running[name]),
+			numeral.Count(a.done), terminal.Span(wait), terminal.Bar(float64(a.done)/float64(accepted), 20))
 	}
 	return table.String()
 }

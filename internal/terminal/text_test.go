@@ -24,9 +24,6 @@ func TestUsersTextStaysText(t *testing.T) {
 
 func TestFigures(t *testing.T) {
 	for _, c := range [][2]string{
-		{Count(-123456), "-123,456"},
-		{Counted(1, "job"), "1 job"},
-		{Counted(1200, "policy"), "1,200 policies"},
 		{Span(0), "-"},
 		{Span(340 * time.Microsecond), "0.3ms"},
 		{Span(61 * time.Second), "1m01s"},
