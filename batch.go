@@ -17,7 +17,8 @@ type BatchProgress = shard.BatchProgress
 
 // OpenBatch starts a batch of a tenant's jobs, under an ID that the caller chooses. Any process may then add jobs,
 // with [Job.Batch], and seal it. Once it is sealed and all its jobs have ended, however they ended, finish is
-// enqueued for the tenant, once, and whatever its backlog. It may be nil. Its Delay counts from then.
+// enqueued for the tenant, once, and whatever its backlog. It may be nil. Its Delay counts from then, and if it has
+// an ID that is taken then, it is a duplicate like any other.
 //
 // Opening a batch that is open changes nothing, so a producer that crashed can start again. For one that is sealed the
 // error is [ErrBatchClosed]. A batch is deleted after a week with no pending job: a week after it finished, or if it

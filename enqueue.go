@@ -48,15 +48,6 @@ func (q *Queue) Enqueue(ctx context.Context, job Job) (receipt Receipt, _ error)
 	}
 }
 
-// Check returns the [ErrInvalid] with which an enqueue would refuse the job, if it would. It does no I/O. A nil queue
-// checks by the default options.
-func (q *Queue) Check(job *Job) error {
-	if q == nil {
-		return job.check(defaultMaxPayload)
-	}
-	return job.check(q.options.MaxPayload)
-}
-
 // EnqueueBatch stores any number of jobs, keeping each tenant's in order, and returns a receipt for each. It is not
 // atomic: if any job fails, the error counts them and matches their errors, and the receipts say which they are.
 func (q *Queue) EnqueueBatch(ctx context.Context, jobs []Job) ([]Receipt, error) {

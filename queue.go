@@ -90,6 +90,9 @@ func (q *Queue) Close() error {
 // Name returns the queue's name.
 func (q *Queue) Name() string { return q.store.Name() }
 
+// Options returns those that the queue was opened with, with the defaults filled in.
+func (q *Queue) Options() Options { return q.options }
+
 // Shards returns the number of shards.
 func (q *Queue) Shards() int { return len(q.outlets) }
 

@@ -47,7 +47,7 @@ func (l *link) addReport(r report, now time.Duration) {
 	l.reports = append(l.reports, r)
 	l.unsettled++
 	if l.standing().Runnable() && !l.source.engine.stopping {
-		l.visitBy(now+max(busyLinger, 3*l.source.engine.horizon()), now)
+		l.visitBy(now+max(busyLinger, 6*l.source.engine.horizon()), now)
 	} else {
 		l.visitBy(now+idleLinger, now)
 	}

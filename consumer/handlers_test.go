@@ -76,7 +76,7 @@ func TestUnknownKindHasADayFromFirstSightAtNoCost(t *testing.T) {
 		q.Advance(wait)
 		wantOutcomes(t, q.Run(old.Handle), consumer.Snoozed)
 	}
-	if job := q.Jobs()[0]; job.Failures != 0 || !strings.HasPrefix(job.Error, `no handler for kind "new"`) {
+	if job := q.Jobs()[0]; job.Attempts != 0 || !strings.HasPrefix(job.Error, `no handler for kind "new"`) {
 		t.Errorf("the job is %+v", job)
 	}
 	q.Advance(time.Hour + time.Minute)

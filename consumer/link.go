@@ -109,7 +109,8 @@ func (l *link) ringWithin(delay, now time.Duration) {
 // begin commits the link to a call, with the given room to claim.
 func (l *link) begin(offer int, now time.Duration) {
 	s, e := l.source, l.source.engine
-	slack := s.slack()
+	// Quick runs are offered room in batches, which the shard has to be allowed to fill.
+	slack := s.slack() + 2*s.slack()*time.Duration(shard.Worker-l.nextLoad)/shard.Worker
 	if l.overdue > 0 {
 		slack = 0 // Jobs that hang would use it to take more workers.
 	}

@@ -55,15 +55,16 @@ const (
 	other shape = iota
 	plain
 	keyed
+	named
 )
 
-var shapeNames = [...]string{other: "other", plain: "plain", keyed: "keyed"}
+var shapeNames = [...]string{other: "other", plain: "plain", keyed: "keyed", named: "named"}
 
 // Item is a job on its way into a shard, and then what became of it.
 type Item struct {
 	tenant, record string
-	wait           int64 // microseconds of delay, or the negated time to run at
-	key            string
+	wait           int64  // microseconds of delay, or the negated time to run at
+	label          string // its key or ID, by its shape
 	lane           uint8
 	shape          shape
 	Route          Route
@@ -93,7 +94,9 @@ func NewItem(record *Record, delay time.Duration, runAt time.Time) Item {
 	case record.linkage() == 0:
 		item.shape = plain
 	case record.onlyKey():
-		item.shape, item.key = keyed, record.Key
+		item.shape, item.label = keyed, record.Key
+	case record.onlyID():
+		item.shape, item.label = named, record.CallerID
 	}
 	item.record = record.Encode()
 	return item
@@ -216,8 +219,8 @@ func (p *Producer) appendParticulars(group []*Item) {
 		return
 	}
 	for _, item := range group {
-		if item.shape == keyed {
-			p.args.text(item.key)
+		if item.shape != other {
+			p.args.text(item.label)
 		} else {
 			p.args.number(item.wait)
 		}

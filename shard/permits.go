@@ -14,7 +14,7 @@ var permitsScript = loadScript("permits")
 var needed = []string{
 	"BLMOVE K K RIGHT LEFT 1", "EVAL 0 0", "EVALSHA 0 0", "WAIT 0 0", "TIME", "SCAN 0",
 	"DEL K", "UNLINK K", "EXISTS K", "TYPE K", "EXPIRE K 1", "PEXPIRE K 1", "PERSIST K", "PTTL K",
-	"GET K", "GETRANGE K 0 0", "MGET K", "SET K 0", "SETNX K 0",
+	"GET K", "GETRANGE K 0 0", "MGET K", "MSETNX K 0", "SET K 0", "SETNX K 0",
 	"HDEL K 0", "HEXISTS K 0", "HGET K 0", "HGETALL K", "HLEN K", "HMGET K 0", "HSCAN K 0", "HSET K 0 0", "HSETNX K 0 0",
 	"LINDEX K 0", "LLEN K", "LPOP K", "LPUSH K 0", "LRANGE K 0 0", "LREM K 0 0", "LTRIM K 0 0", "RPOP K", "RPUSH K 0",
 	"SADD K 0", "SISMEMBER K 0", "SMEMBERS K", "SREM K 0",

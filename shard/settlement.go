@@ -9,7 +9,7 @@ import (
 
 // Ending is what is to become of one claimed job. The zero value acknowledges a job that is not linked.
 type Ending struct {
-	mark          byte // as lua/lib/settle.lua lists them
+	mark          byte // as lua/lib/outcomes.lua lists them
 	first, second string
 }
 

@@ -30,6 +30,8 @@ type Options struct {
 	KeepGoing bool
 	// DryRun checks the lines and sends nothing. The queue may then be nil.
 	DryRun bool
+	// MaxPayload stands in for the queue's in a dry run that has none.
+	MaxPayload int
 	// MaxLine is the most bytes in a line. The default is [MaxLine].
 	MaxLine int
 	// Receipt is called for each line that is not blank, in order, from the goroutine that called Enqueue.
@@ -127,6 +129,10 @@ func (f *feed) read(q *fairshard.Queue, r io.Reader, options Options) {
 	if options.Array {
 		split = splitArray
 	}
+	limits := fairshard.Options{MaxPayload: options.MaxPayload}
+	if q != nil {
+		limits = q.Options()
+	}
 	var p parser
 	var job fairshard.Job
 	var end int64
@@ -134,7 +140,7 @@ func (f *feed) read(q *fairshard.Queue, r io.Reader, options Options) {
 		job, end = fairshard.Job{}, e.end
 		err := parseObject(&p, e.text, jobFields, &job)
 		if err == nil {
-			err = q.Check(&job)
+			err = job.Check(limits)
 		}
 		return f.add(line{e.line, e.end, err}, &job, len(e.text)) && (err == nil || options.KeepGoing)
 	})

@@ -82,12 +82,12 @@ func (p *params) order() admin.Order {
 	return order
 }
 
-// pauseEnd is the zero time for a pause that lasts until a resume.
-func (p *params) pauseEnd() time.Time {
+// pauseEnd is the zero time for a pause that lasts until a resume. now is by Redis's clock.
+func (p *params) pauseEnd(now time.Time) time.Time {
 	if !p.given("for") {
 		return time.Time{}
 	}
-	return time.Now().Add(p.duration("for"))
+	return now.Add(p.duration("for"))
 }
 
 func (p *params) job() admin.JobRef {

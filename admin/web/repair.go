@@ -96,7 +96,7 @@ func (h *Handler) deleteQueue(c *call, run admin.Run) (admin.Outcome, error) {
 }
 
 func pauseQueue(c *call) error {
-	until := c.query.pauseEnd()
+	until := c.query.pauseEnd(c.queue.Store().Now())
 	if c.query.err != nil {
 		return c.query.err
 	}
@@ -106,7 +106,7 @@ func pauseQueue(c *call) error {
 func resumeQueue(c *call) error { return c.queue.Resume(c.r.Context()) }
 
 func pauseTenant(c *call) error {
-	name, until := c.query.tenant(), c.query.pauseEnd()
+	name, until := c.query.tenant(), c.query.pauseEnd(c.queue.Store().Now())
 	if c.query.err != nil {
 		return c.query.err
 	}

@@ -168,7 +168,7 @@ func (a *app) enqueueFile(ctx context.Context, name string, flags fileFlags) err
 	out := bufio.NewWriter(terminal.NewJSONWriter(os.Stdout))
 	receipts, show := json.NewEncoder(out), a.progress("Enqueuing")
 	summary, err := jobfile.Enqueue(context.WithoutCancel(ctx), q, readUntilDone(ctx, file), jobfile.Options{
-		KeepGoing: flags.keepGoing, DryRun: a.dryRun,
+		KeepGoing: flags.keepGoing, DryRun: a.dryRun, MaxPayload: a.maxPayload,
 		Receipt: func(number int, r fairshard.Receipt) {
 			if flags.receipts {
 				_ = receipts.Encode(printable(number, r)) // The last Flush returns its error.

@@ -1,7 +1,7 @@
 -- enqueue stores a producer's numbered batch once, however often it is sent. O(jobs).
 -- Arguments: producer, sequence number, the tenants, then groups of: tenant's position, route, shape, lane, count, jobs.
 -- A job is a reference and a record, and a group's jobs are on one page. By shape, the group then has for each job:
--- plain, nothing; keyed, its key; other, a delay, or if negative, the moment to run at.
+-- plain, nothing; keyed, its key; named, its ID; other, a delay, or if negative, the moment to run at.
 -- Replies the time, then for each job that was not stored: its position, the reason, a detail.
 --#include commit
 local receipt_key, sequence = home .. 'sent:' .. next_text(), next_text()
@@ -28,13 +28,13 @@ local function refuse(index, reason, detail)
 end
 
 -- Defining a function costs as much as storing a job, so those that plain jobs do not need are defined on demand.
-local admit_job, line_up
+local admit_job, line_up, scoped_key
 local function define_admit()
   --#include admit
-  admit_job, line_up = admit, join_line
+  admit_job, line_up, scoped_key = admit, join_line, scoped
 end
 
--- store_simple stores the jobs of a plain or keyed group that fit, with one command, and queues them.
+-- store_simple stores the jobs of a group that fit, with one command, and queues them.
 local function store_simple(t, lane, count, keyed)
   local values, at, fitting = ARGV, argument - 1, max(0, min(count, t.policy.backlog - backlog(t)))
   for i = fitting + 1, count do refuse(i, 'full', int(t.policy.backlog)) end
@@ -54,10 +54,22 @@ local function store_simple(t, lane, count, keyed)
   end
 end
 
-local function store_other(t, count)
+-- take_ids gives the jobs of a named group their IDs with one command, unless any of them would be refused.
+local function take_ids(t, count)
+  if backlog(t) + count > t.policy.backlog then return false end
+  local values, ids, seen = ARGV, {}, {}
+  for i = 1, count do
+    local id = values[argument + 2 * count + i]
+    if seen[id] then return false end
+    ids[2 * i - 1], ids[2 * i], seen[id] = scoped_key('id:', t.name, id), values[argument + 2 * i - 1], true
+  end
+  return call('MSETNX', unpack(ids)) == 1
+end
+
+local function store_other(t, count, timed)
   local values, limit = ARGV, t.policy.backlog
   for i = 1, count do
-    local at, wait = argument + 2 * i, tonumber(values[argument + 2 * count + i])
+    local at, wait = argument + 2 * i, timed and tonumber(values[argument + 2 * count + i]) or 0
     local reason, detail = admit_job(t, values[at - 1], values[at], wait < 0 and -wait or now + wait, limit)
     if reason then refuse(i, reason, detail) end
   end
@@ -69,8 +81,8 @@ for _ = 1, next_number() do
   if shape ~= 'plain' and not admit_job then define_admit() end
   if (route == 'home' and spread) or (route == 'spread' and not spread) then
     for i = 1, count do refuse(i, 'route', '-') end
-  elseif shape == 'other' then
-    store_other(t, count)
+  elseif shape == 'other' or (shape == 'named' and not take_ids(t, count)) then
+    store_other(t, count, shape == 'other')
   else
     store_simple(t, lane, count, shape == 'keyed')
   end

@@ -1,6 +1,6 @@
 -- evict takes some of a tenant's running jobs from their consumers, which can then write nothing for them. The jobs
 -- wait again. Safe to repeat. O(entries of the shard). Replies the time, then how many it took.
---#include entries
+--#include returns
 local name, entries, jobs, bytes = next_text(), {}, 0, 0
 
 for _, text in ipairs(call('ZRANGE', key.leases, '0', '-1')) do

@@ -1,10 +1,7 @@
 -- exchange is a consumer's one call to a shard: it settles and renews what the consumer holds, does the shard's
 -- chores, and claims what fits the offer. Settling is safe to repeat; claiming is not, so each call has a new token.
 -- O(jobs settled and claimed). exchange.go lists the arguments and reads the reply.
---
--- Lua allows 200 locals in a function, and the includes take most of those at the top level.
 --#include settle
---#include upkeep
 --#include claim
 local function read_offer()
   local offer = { token = next_text(), spare_page = next_text(), lease = next_number(), advance = next_number(),
@@ -81,15 +78,19 @@ local function exchange(offer)
   charge_overruns()
   settle(offer.lease)
   local lost = renew(next_list(), offer.lease)
-  revoke(next_list())
-  local sweep_at = sweep(offer.lease)
-  flush_returns()
+  local tokens = next_list()
+  if tokens[1] then uncommon().revoke(tokens) end
+  local sweep_at = sweep_time(offer.lease)
+  if sweep_at == now then uncommon().recover() end
+  if defined then defined.flush_returns() end
   for _ = 1, next_number() do
     local t = tenant(next_text())
     t.parts = next_number()
   end
-  local adopted, more_pushed = adopt(offer.spare_page)
-  run_timers()
+  local adopted, more_pushed = 0, false
+  if has_pushed() then adopted, more_pushed = uncommon().adopt(offer.spare_page) end
+  -- meta.due is never later than the earliest timer.
+  if meta.due > 0 and meta.due <= now then uncommon().run_timers() end
   flush()
 
   advance_clock(offer)

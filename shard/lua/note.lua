@@ -1,7 +1,7 @@
 -- note writes on a running job, for the consumer that holds it: that it is on trial, or its progress.
 -- Arguments: the entry, the reference, 'trial' or 'progress', the progress. Safe to repeat.
 -- Replies the time, then 1, or 0 if the job is no longer that consumer's.
---#include entries
+--#include returns
 local entry, ref, subject, progress = next_text(), next_text(), next_text(), next_text()
 
 -- A run's entry is replaced when it is cut down to the job in hand.

@@ -1,5 +1,7 @@
 -- Chooses the next jobs by turn. A turn is one run. Room is counted in thousandths of a worker.
---#include entries
+--#include entry
+--#include take
+--#include charge
 local MAX_JOBS, MAX_BYTES, MAX_RUN, MAX_STEPS, LARGE = 1024, 2 ^ 21, 256, 1500, 2 ^ 15
 local RUN_TIME, FIRST_GUESS, MAX_ADVANCE = 1000, 10000, 500000
 

@@ -1,5 +1,5 @@
 -- Finds a job, and its state, without reading the backlog.
---#include entries
+--#include returns
 local leased = nil
 
 -- find_job takes a reference, or if that is '', a tenant and the caller's ID. It returns the job if it exists, and

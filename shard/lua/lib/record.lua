@@ -1,10 +1,6 @@
 -- Reads and rewrites the head of a job record. record.go defines the layout.
 --#include pages
-local function six_bytes(text, at)
-  local a, b, c, d, e, f = byte(text, at, at + 5)
-  return ((((a * 256 + b) * 256 + c) * 256 + d) * 256 + e) * 256 + f
-end
-
+--#include stamp
 local function as_bytes(n, width)
   local bytes = {}
   for i = width, 1, -1 do
@@ -20,9 +16,6 @@ local function field(text, at)
   local after = at + 2 + high * 256 + low
   return after > at + 2 and sub(text, at + 2, after - 1) or '', after
 end
-
--- ready_time is when the job could, or can, first be claimed for its current attempt.
-local function ready_time(record) return six_bytes(record, 11) * 1000 end
 
 -- parse reads what never changes about a job, from the head of its record. A loop that keeps no job passes the same
 -- table each time, and the tenant's name, because making them costs more than the rest.

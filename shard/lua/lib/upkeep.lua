@@ -1,11 +1,7 @@
--- The chores that any consumer does for a shard, each in a bounded step.
---#include entries
+-- The chores that a shard may be found to need, each in a bounded step.
+--#include returns
+--#include checks
 local STEP, STEP_BYTES = 1000, 2 ^ 21
-
-local function first_score(name)
-  local first = call('ZRANGE', name, '0', '0', 'WITHSCORES')
-  return first[2] and tonumber(first[2]) or NEVER
-end
 
 local function due_members(name, by, count)
   return call('ZRANGEBYSCORE', name, '-inf', int(by), 'LIMIT', '0', int(count))
@@ -29,10 +25,6 @@ local function adopt(page)
     keep(left, 1)
   end
   local length = call('LLEN', key.ready)
-  if length <= 2 then
-    local rest = length > 0 and call('LRANGE', key.ready, '0', '-1') or {}
-    if (rest[1] or BELL) == BELL and (rest[2] or BELL) == BELL then length = 0 end
-  end
   while length > 0 and budget > 0 and bytes < STEP_BYTES do
     keep(call('RPOP', key.ready), #payloads + 1)
     length = length - 1
@@ -47,17 +39,8 @@ local function adopt(page)
   return #payloads, budget == 0 or bytes >= STEP_BYTES
 end
 
--- sweep recovers expired claims, and returns when to look again. An expired lease is first only doubted, for half a
--- lease in which the shard is seen to be up: after an outage its owner needs that time to renew or settle it.
-local function sweep(lease)
-  local expiry, grace = first_score(key.leases), lease / 2
-  if expiry > now then
-    meta.doubted = 0
-    return expiry
-  end
-  if expiry > meta.doubted or now > meta.doubted + grace + max(grace, 1e6) then meta.doubted = now end
-  if now < meta.doubted + grace then return meta.doubted + grace end
-
+-- recover takes back the claims whose leases had expired when they came into doubt.
+local function recover()
   local entries, jobs, bytes = {}, 0, 0
   for i, text in ipairs(due_members(key.leases, meta.doubted, 256)) do
     entries[i] = split_entry(text)
@@ -66,7 +49,6 @@ local function sweep(lease)
     if jobs >= STEP or bytes >= STEP_BYTES then break end
   end
   take_back(entries, true)
-  return now
 end
 
 local function promote()
@@ -106,9 +88,8 @@ local function expire_dead()
   end
 end
 
--- run_timers does what has come due, if anything has: meta.due is never later than the earliest timer.
+-- run_timers does what has come due, and finds when something next is.
 local function run_timers()
-  if meta.due == 0 or meta.due > now then return end
   flush()
   promote()
   unpark()
@@ -117,17 +98,4 @@ local function run_timers()
   meta.due = 0
   wake_by(meta.recheck > 0 and now or min(first_score(key.scheduled), first_score(key.parked)))
   if meta.dead_age > 0 then wake_by(first_score(key.dead) + meta.dead_age) end
-end
-
--- rebase keeps the virtual clock within the integers that a float holds exactly. The tenants still scored in the
--- old era follow it lowest first, so their order holds throughout.
-local function rebase()
-  if meta.clock >= ERA then
-    meta.clock, meta.rebasing = meta.clock - ERA, 1
-  end
-  if meta.rebasing == 0 then return end
-  local names = call('ZRANGEBYSCORE', key.turns, int(ERA / 2), '+inf', 'LIMIT', '0', int(STEP))
-  if #names < STEP then meta.rebasing = 0 end
-  load_tenants(names)
-  for _, name in ipairs(names) do tenant(name) end
 end
