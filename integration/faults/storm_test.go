@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"flag"
+	"fmt"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -24,6 +25,7 @@ var (
 type storm struct {
 	*workload
 
+	producer *fairshard.Queue
 	random   *rand.Rand
 	worker   worker
 	children []*child
@@ -41,7 +43,7 @@ func newStorm(r *rig, seed uint64, lease time.Duration) *storm {
 	})
 	r.consume(q, s.worker)
 	s.children = []*child{r.spawn(s.worker), r.spawn(s.worker)}
-	s.workload = r.startWorkload(q)
+	s.producer, s.workload = q, r.startWorkload(q)
 	s.awaitProgress()
 	return s
 }
@@ -69,7 +71,22 @@ func (s *storm) failOver(shard int, hurt func(primary, replica *harness.Node) (h
 	s.pause(time.Second)
 	s.must(heal())
 	s.eventually(func() error { return primary.Follows(s.ctx, replica) })
+	s.awaitReplicas()
+}
+
+// awaitReplicas returns once the servers are whole and the producer knows it. For a moment after a replica is back,
+// enqueues are still accepted without it and say so, and the promise does not cover those.
+func (s *storm) awaitReplicas() {
 	s.must(s.servers.Settle(s.ctx))
+	s.eventually(func() error {
+		topology, err := s.producer.Store().Client().Topology(s.ctx)
+		for _, primary := range topology.Primaries {
+			if len(primary.Replicas) == 0 {
+				return fmt.Errorf("the producer counts no replica of %s", primary.Addr)
+			}
+		}
+		return err
+	})
 }
 
 // faults each hurt a shard or the consumers, and leave the servers whole again.
@@ -132,7 +149,7 @@ var faults = map[string]func(s *storm, shard int){
 		s.must(replica.Kill())
 		s.pause(2 * failAfter)
 		s.must(replica.Restart(s.ctx))
-		s.must(s.servers.Settle(s.ctx))
+		s.awaitReplicas()
 	},
 }
 
