@@ -74,7 +74,9 @@ type Receipt struct {
 }
 
 // Check returns the [ErrInvalid] with which a queue opened with the options would refuse the job, if it would.
-func (j *Job) Check(options Options) error { return j.check(cmp.Or(options.MaxPayload, defaultMaxPayload)) }
+func (j *Job) Check(options Options) error {
+	return j.check(cmp.Or(options.MaxPayload, defaultMaxPayload))
+}
 
 func (j *Job) check(maxPayload int) error {
 	if err := tenant.CheckName(j.Tenant); err != nil {
