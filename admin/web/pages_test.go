@@ -31,23 +31,23 @@ func TestEveryLinkLeadsToAPageThatShowsTextAsText(t *testing.T) {
 	r.must(r.queue.PauseTenant(t.Context(), awkward, time.Time{}))
 
 	links := regexp.MustCompile(`(?:href|src)="([^"]*)"`)
-	todo, seen := []*url.URL{{Path: "/ops/jobs/"}}, map[string]bool{}
-	for ; len(todo) > 0; todo = todo[1:] {
-		page := r.want(200, "GET "+todo[0].String(), "")
+	pending, seen := []*url.URL{{Path: "/ops/jobs/"}}, map[string]bool{}
+	for ; len(pending) > 0; pending = pending[1:] {
+		page := r.want(200, "GET "+pending[0].String(), "")
 		if !strings.HasPrefix(page.Header().Get("Content-Type"), "text/html") {
 			continue
 		}
 		page.lacks("<b x", "\x1b", "\x00", "\u202e", "\xff", "ZgotmplZ", " style=")
 		if !strings.HasPrefix(page.Header().Get("Content-Security-Policy"), "default-src 'none'") {
-			t.Errorf("%s has no content security policy", todo[0])
+			t.Errorf("%s has no content security policy", pending[0])
 		}
 		for _, link := range links.FindAllStringSubmatch(page.Body.String(), -1) {
-			next, err := todo[0].Parse(html.UnescapeString(link[1]))
+			next, err := pending[0].Parse(html.UnescapeString(link[1]))
 			if r.must(err); next.Host != "" {
-				t.Fatalf("%s links away, to %s", todo[0], next)
+				t.Fatalf("%s links away, to %s", pending[0], next)
 			}
 			if !seen[next.String()] {
-				seen[next.String()], todo = true, append(todo, next)
+				seen[next.String()], pending = true, append(pending, next)
 			}
 		}
 	}

@@ -108,9 +108,7 @@ func (r *rig) listed(f admin.Filter) (ids []string) {
 
 func (r *rig) keys(pattern string) (keys []string) {
 	for _, node := range r.servers.Nodes() {
-		for scan := node.Client.Scan(r.ctx, 0, pattern, 1000).Iterator(); scan.Next(r.ctx); {
-			keys = append(keys, scan.Val())
-		}
+		keys = slices.AppendSeq(keys, node.Client.Scan(r.ctx, 0, pattern, 1000).Iterator().Vals(r.ctx))
 	}
 	return keys
 }

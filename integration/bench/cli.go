@@ -47,7 +47,7 @@ func (c command) run(jobs int, args ...string) (_ cost, peak uint64) {
 	ended := make(chan error, 1)
 	go func() { ended <- cmd.Wait() }()
 	// The peak that wait reports would include this process's memory at the fork.
-	for child := (process.Process{Pid: int32(cmd.Process.Pid)}); ; {
+	for child := (&process.Process{Pid: int32(cmd.Process.Pid)}); ; {
 		select {
 		case err := <-ended:
 			t.check(err)

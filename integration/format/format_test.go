@@ -159,7 +159,9 @@ func TestWriteDataSet(t *testing.T) {
 		return nil
 	})
 	harness.Must(t, doomed.Close())
-	<-stopped
+	if err := <-stopped; !errors.Is(err, fairshard.ErrClosed) {
+		t.Fatalf("the consumer ended with %v", err)
+	}
 
 	enqueue("behind", fairshard.Job{Tenant: "acme", ID: "behind", Key: "endpoint"})
 	enqueue("later", fairshard.Job{Tenant: "acme", ID: "later", Delay: century})

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -78,7 +79,7 @@ func TestAnotherModuleRunsTheReadmeProgramAndInstallsTheCommand(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			u := user{t: t, dir: t.TempDir()}
-			u.env = append(way.env, "GOMODCACHE="+cache, "GOFLAGS=-modcacherw", "GOBIN="+u.dir, "GOWORK=off", "REDIS_ADDRS="+strings.Join(addrs, ","))
+			u.env = append(slices.Clone(way.env), "GOMODCACHE="+cache, "GOFLAGS=-modcacherw", "GOBIN="+u.dir, "GOWORK=off", "REDIS_ADDRS="+strings.Join(addrs, ","))
 			write(t, filepath.Join(u.dir, "main.go"), readmeProgram(t, root))
 			u.run("go", "mod", "init", "example.com/hello")
 			u.run("go", "get", module+"@"+way.version)

@@ -45,12 +45,12 @@ func webhook(name string, takes time.Duration) fairshard.Job {
 }
 
 func deliver(ctx context.Context, job *consumer.Job) error {
-	var ms time.Duration
+	var ms int
 	if _, err := fmt.Sscanf(string(job.Payload), `{"event":"invoice.paid","ms":%d}`, &ms); err != nil {
 		return err
 	}
 	select {
-	case <-time.After(ms * time.Millisecond):
+	case <-time.After(time.Duration(ms) * time.Millisecond):
 	case <-ctx.Done():
 	}
 	if job.Tenant == "hooli" && rand.IntN(3) == 0 {
@@ -70,7 +70,8 @@ func flow(t *testing.T, q *admin.Queue, length time.Duration) {
 		for i, c := range customers {
 			rate := c.rate * (1 + 0.3*math.Sin(9*along+float64(i)))
 			if i == 0 {
-				rate += 550 * math.Exp(-math.Pow((along-0.4)/0.09, 2))
+				offset := (along - 0.4) / 0.09
+				rate += 550 * math.Exp(-offset*offset)
 			}
 			for range int(rate*step.Seconds() + rand.Float64()) {
 				jobs = append(jobs, webhook(c.name, c.time))
